@@ -1,0 +1,34 @@
+# NVIDIA H100 80GB HBM3 (SXM).
+defaults:
+  - timing: h100
+  - system: h100
+  - _self_
+
+name: NVIDIA H100 80GB HBM3
+compute_capability: 90
+occupancy_sm_number: 90  # the sm_NN for which ptxas counts registers
+num_sms: 132  # data sheet
+clock_mhz: 1980  # boost clock, which the recordings ran at
+memory_bytes: 85899345920  # data sheet
+
+limits:  # CUDA's technical specifications for compute capability 9.0, and tests/silicon/launch
+  warps_per_sm: 64
+  blocks_per_sm: 32
+  schedulers_per_sm: 4
+  registers_per_sm: 65536
+  registers_per_block: 65536
+  registers_per_thread: 255
+  register_allocation_unit: 256
+  shared_bytes_per_sm: 233472
+  shared_bytes_per_block: 232448
+  static_shared_bytes_per_block: 49152
+  reserved_shared_bytes_per_block: 1024
+  shared_allocation_unit_bytes: 128
+  shared_carve_outs_kb: [8, 16, 32, 64, 100, 132, 164, 196, 228]
+  threads_per_block: 1024
+  block_shape: [1024, 1024, 64]
+  grid_shape: [2147483647, 65535, 65535]
+  blocks_per_cluster: 8
+  parameter_bytes: 32764
+  local_bytes_per_thread: 524288
+  resident_grids: 128

@@ -1,0 +1,1 @@
+"""mgsim: a discrete-event multi-GPU simulator that runs PTX."""

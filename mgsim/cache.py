@@ -1,0 +1,60 @@
+"""The disk cache of compiled code and tool output. It only saves time: damage to it changes no result."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+PACKAGE = Path(__file__).parent
+CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("MGSIM_CACHE_DIR") or platformdirs.user_cache_dir("mgsim"))
+
+
+def digest(*parts: str | bytes) -> str:
+    """A key for `cached`, made from everything that the cached value depends on."""
+    pieces = (part.encode() if isinstance(part, str) else part for part in parts)
+    return hashlib.sha256(b"".join(hashlib.sha256(piece).digest() for piece in pieces)).hexdigest()[:32]
+
+
+@functools.cache
+def source_digest(*patterns: str) -> str:
+    """A key that changes with the package's source files that match the glob patterns."""
+    return digest(*(path.read_bytes() for pattern in patterns for path in sorted(PACKAGE.glob(pattern))))
+
+
+def read(kind: str, key: str) -> bytes | None:
+    """The stored value, unless it is missing or damaged."""
+    try:
+        stored = (cache_dir() / kind / key).read_bytes()
+    except OSError:
+        return None
+    checksum, value = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
+    return value if hashlib.sha256(value).digest() == checksum else None
+
+
+def write(kind: str, key: str, value: bytes) -> None:
+    """Stores atomically, so that processes can share the cache. A read-only cache stores nothing."""
+    folder = cache_dir() / kind
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+            file.write(hashlib.sha256(value).digest() + value)
+        os.replace(file.name, folder / key)
+
+
+def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
+    value = read(kind, key)
+    if value is None:
+        value = make()
+        write(kind, key, value)
+    return value

@@ -1,0 +1,58 @@
+"""Declares the range of a configuration key beside the key, and checks it at load."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+from omegaconf import MISSING
+
+from mgsim.errors import ConfigError
+
+
+class Impossible(Exception):
+    """Raised by a section's `check` method, for keys that contradict each other."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        self.key, self.problem = key, problem
+
+
+def rule(holds: Callable[[Any], bool], expected: str, default: Any = MISSING) -> Any:
+    return dataclasses.field(default=default, metadata={"holds": holds, "expected": expected})
+
+
+def positive(default: Any = MISSING) -> Any:
+    return rule(lambda value: 0 < value < math.inf, "more than 0", default)
+
+
+def non_negative(default: Any = MISSING) -> Any:
+    return rule(lambda value: 0 <= value < math.inf, "0 or more", default)
+
+
+def between(low: float, high: float, default: Any = MISSING) -> Any:
+    return rule(lambda value: low <= value <= high, f"from {low} to {high}", default)
+
+
+def one_of(*choices: str, default: Any = MISSING) -> Any:
+    return rule(lambda value: value in choices, "one of " + ", ".join(choices), default)
+
+
+def check(section: Any, path: str = "") -> None:
+    """Refuses the first key at fault, by its full name."""
+    if isinstance(section, dict | list):
+        for key, value in section.items() if isinstance(section, dict) else enumerate(section):
+            check(value, f"{path}{key}.")
+    if not dataclasses.is_dataclass(section):
+        return
+    for field in dataclasses.fields(section):
+        value = getattr(section, field.name)
+        if "holds" in field.metadata and value is not None and not field.metadata["holds"](value):
+            raise ConfigError(f"{path}{field.name} must be {field.metadata['expected']}, not {value!r}")
+        check(value, f"{path}{field.name}.")
+    if hasattr(section, "check"):
+        try:
+            section.check()
+        except Impossible as error:
+            raise ConfigError(f"{path}{error.key} {error.problem}") from None

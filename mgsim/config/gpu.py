@@ -1,0 +1,54 @@
+"""One GPU: `conf/gpu/`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from omegaconf import MISSING
+
+from mgsim.config.checks import Impossible, between, non_negative, positive, rule
+from mgsim.config.system import GpuSystemConfig
+from mgsim.config.timing import TimingConfig
+
+
+@dataclass
+class Limits:
+    """What fits on an SM, and what a launch may ask for."""
+
+    warps_per_sm: int = between(1, 128)
+    blocks_per_sm: int = between(1, 64)
+    schedulers_per_sm: int = between(1, 8)
+    registers_per_sm: int = positive()
+    registers_per_block: int = positive()
+    registers_per_thread: int = positive()
+    register_allocation_unit: int = positive()
+    shared_bytes_per_sm: int = between(1, 1 << 24)
+    shared_bytes_per_block: int = positive()
+    static_shared_bytes_per_block: int = positive()
+    reserved_shared_bytes_per_block: int = non_negative()
+    shared_allocation_unit_bytes: int = positive()
+    shared_carve_outs_kb: list[int] = rule(lambda sizes: len(sizes) > 0, "a list of sizes")
+    threads_per_block: int = between(1, 1024)
+    block_shape: list[int] = rule(lambda sizes: len(sizes) == 3, "a list of 3 sizes")
+    grid_shape: list[int] = rule(lambda sizes: len(sizes) == 3, "a list of 3 sizes")
+    blocks_per_cluster: int = between(1, 16)
+    parameter_bytes: int = positive()
+    local_bytes_per_thread: int = positive()
+    resident_grids: int = between(1, 1024)
+
+    def check(self) -> None:
+        if self.warps_per_sm > 32 * self.schedulers_per_sm:
+            raise Impossible("warps_per_sm", "must be at most 32 for each of schedulers_per_sm")
+
+
+@dataclass
+class GpuConfig:
+    name: str = MISSING
+    compute_capability: int = positive()
+    occupancy_sm_number: int = positive()
+    num_sms: int = between(1, 4096)
+    clock_mhz: float = between(1, 100_000)
+    memory_bytes: int = between(1, 1 << 40)
+    limits: Limits = field(default_factory=Limits)
+    timing: TimingConfig = field(default_factory=TimingConfig)
+    system: GpuSystemConfig = field(default_factory=GpuSystemConfig)

@@ -1,0 +1,1 @@
+"""The execution core that all GPUs share: decoded kernels, warps, divergence, barriers and memory."""

@@ -1,0 +1,85 @@
+"""Every error that a user can cause."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A position in a user's file."""
+
+    file: str
+    line: int
+    column: int = 0
+    text: str = ""
+    """The source line, where it helps to show it."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")
+
+
+class Error(Exception):
+    """The base of mgsim's errors. The message starts with `FILE:LINE` where there is such a place."""
+
+    def __init__(self, message: str, place: Place | None = None) -> None:
+        super().__init__(message, place)
+        self.message, self.place = message, place
+
+    def __str__(self) -> str:
+        if self.place is None:
+            return self.message
+        source = f"\n    {self.place.text.strip()}" if self.place.text else ""
+        return f"{self.place}: {self.message}{source}"
+
+
+class ConfigError(Error):
+    """A configuration, override or topology that is wrong or describes impossible hardware."""
+
+
+class ScenarioError(Error):
+    """A mistake in a scenario."""
+
+
+class PtxError(Error):
+    """A module that cannot be read, or is not valid PTX."""
+
+
+class UnsupportedError(Error):
+    """Valid input that asks for something mgsim does not model."""
+
+
+class ToolError(Error):
+    """ptxas, NVRTC or a C compiler is missing or has failed."""
+
+
+class UsageError(Error):
+    """A call of the API with arguments that make no sense."""
+
+
+class OutOfMemoryError(Error):
+    """An allocation that does not fit in the GPU's memory."""
+
+
+class LaunchError(Error):
+    """A launch that the GPU would refuse. The device stays usable."""
+
+
+class KernelFault(Error):
+    """A running kernel did something illegal. `kind` says what, as in `out_of_bounds` or `trap`."""
+
+    def __init__(self, message: str, place: Place | None = None, kind: str = "") -> None:
+        super().__init__(message, place)
+        self.kind = kind
+
+
+class DeadlockError(Error):
+    """Work that can never finish."""
+
+
+class LimitError(Error):
+    """An input or a run that is past one of the stated limits."""
+
+
+class MgsimWarning(UserWarning):
+    """The category of every warning that mgsim gives."""

@@ -1,0 +1,244 @@
+"""A parsed module: what the front end gives to the layers above. Names are resolved, and nothing here changes.
+
+Types, state spaces and modifiers are spelt as in PTX without the dot: `u32`, `shared`, `L2::128B`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from mgsim.errors import Place
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Register:
+    """One object for each declared scalar register, compared by identity, so scopes can shadow names.
+
+    A vector register is a `Vector` of these, and a `.b128` register a `Vector` of two `b64` halves, low half first.
+    """
+
+    name: str
+    type: str
+
+
+@dataclass(frozen=True, slots=True)
+class SpecialRegister:
+    name: str
+    """As in `%tid.x` or `%clock64`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Integer:
+    """A literal or the value of a constant expression. It may be negative."""
+
+    value: int
+
+
+@dataclass(frozen=True, slots=True)
+class Real:
+    """A floating-point literal, as bits: 32 of them if it was written `0f...`, and otherwise 64."""
+
+    bits: int
+    width: int
+
+
+@dataclass(frozen=True, slots=True)
+class Relocation:
+    """A place in a variable's initial value that holds the address of a module's variable or function."""
+
+    offset: int
+    nbytes: int
+    target: str
+    addend: int = 0
+    generic: bool = False
+    shift: int = 0
+    """The address is shifted right by this many bits first, as in `0xFF00(name)`."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Variable:
+    """Storage in a state space, or a parameter. Compared by identity."""
+
+    name: str
+    space: str
+    """`global`, `const`, `shared`, `local` or `param`. A texture reference is in `global`, with the type `texref`."""
+    type: str
+    nbytes: int
+    """0 for an array of unknown size, such as dynamic shared memory."""
+    alignment: int
+    line: int
+    is_array: bool = False
+    is_extern: bool = False
+    is_managed: bool = False
+    initial: bytes = b""
+    """The first bytes of its initial value; the rest are zeros."""
+    relocations: tuple[Relocation, ...] = ()
+    pointee_space: str | None = None
+    """For a `.ptr` parameter: the space that it points into, or `generic`."""
+    pointee_alignment: int = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    """The address of a variable in its own state space, plus an offset."""
+
+    variable: Variable
+    offset: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionName:
+    name: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Label:
+    """One object for each label, compared by identity."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class BranchTargets:
+    """What a `.branchtargets` label stands for."""
+
+    labels: tuple[Label, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class CallTargets:
+    """What a `.calltargets` label or a call table stands for. A `.callprototype` has no names: any function."""
+
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """`[base + offset]`. A `Symbol` as the base has no offset of its own, and an absolute address has `Integer(0)`."""
+
+    base: Operand
+    offset: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Coordinates:
+    """`[texture, sampler, {x, y}]`, with or without the sampler: an operand of texture, surface and tensor work."""
+
+    parts: tuple[Operand, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Vector:
+    """`{a, b}`."""
+
+    parts: tuple[Operand, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """`a|b`."""
+
+    parts: tuple[Operand, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Arguments:
+    """`(a, b)`, in a call. A `.param` variable appears as a `Symbol`."""
+
+    parts: tuple[Operand, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Modified:
+    """`!p`, `-a`, or a register with a video selector, as in `a.b0123`."""
+
+    base: Operand
+    negated: bool = False
+    selector: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Sink:
+    """`_`."""
+
+
+Operand = (
+    Register | SpecialRegister | Integer | Real | Symbol | FunctionName | Label | BranchTargets | CallTargets
+    | Address | Coordinates | Vector | Pair | Arguments | Modified | Sink
+)  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class SourceLine:
+    """From the latest `.loc`: a number in `Module.source_files`, and a line of that file."""
+
+    file: int
+    line: int
+
+
+@dataclass(slots=True, eq=False)
+class Instruction:
+    opcode: str
+    """With its modifiers, as in `ld.global.v4.f32`."""
+    operands: tuple[Operand, ...]
+    line: int
+    guard: Register | None = None
+    guard_negated: bool = False
+    source: SourceLine | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pragma:
+    text: str
+
+
+@dataclass(frozen=True)
+class Body:
+    statements: tuple[Instruction | Label | Pragma, ...]
+    """In order, with nested scopes flattened."""
+    variables: tuple[Variable, ...]
+    """Those declared inside the function, in any scope."""
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    name: str
+    line: int
+    is_kernel: bool
+    parameters: tuple[Variable | Register, ...]
+    results: tuple[Variable | Register, ...] = ()
+    directives: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """Such as `{"maxntid": (256, 1, 1), "explicitcluster": ()}`, with the numbers as written."""
+    parse_body: Callable[[], Body] | None = None
+    """None if the function is only declared."""
+
+    @cached_property
+    def body(self) -> Body:
+        """Parsed on first use, so that a mistake or a long body costs only the kernels that need it."""
+        assert self.parse_body is not None
+        return self.parse_body()
+
+
+@dataclass(frozen=True, eq=False)
+class Module:
+    file: str
+    """The name to use in messages."""
+    text: str
+    """Clean ASCII PTX, with the lines numbered as in the file."""
+    version: tuple[int, int]
+    target: str
+    """As in `sm_90a`."""
+    variables: Mapping[str, Variable]
+    """Those at module scope, in order."""
+    functions: Mapping[str, Function]
+    """By name, aliases included."""
+    source_files: Mapping[int, str] = field(default_factory=dict)
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def place(self, line: int, column: int = 0) -> Place:
+        return Place(self.file, line, column, self._lines[line - 1])

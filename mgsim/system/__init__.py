@@ -1,0 +1,1 @@
+"""The machine as SimPy processes, and the public API."""

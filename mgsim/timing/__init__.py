@@ -1,0 +1,1 @@
+"""One GPU's microarchitecture. It decides when an instruction runs, never what it computes."""
