@@ -1,0 +1,5 @@
+import sys
+
+from mgsim.cli import main
+
+sys.exit(main())

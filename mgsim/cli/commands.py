@@ -1,0 +1,44 @@
+"""Finds the subcommand, and turns what goes wrong into one message and an exit status."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+import mgsim
+from mgsim.cli.messages import show_messages
+from mgsim.errors import Error
+
+# Each is a module of this package with `main(arguments: list[str]) -> int`, imported only when it is called.
+COMMANDS: dict[str, str] = {}
+
+EXIT_FAILED = 1
+EXIT_ERROR = 2
+EXIT_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    command = _parser().parse_args(arguments[:1]).command
+    try:
+        with show_messages():
+            return importlib.import_module(f"mgsim.cli.{command}").main(arguments[1:])
+    except BrokenPipeError:
+        return EXIT_ERROR
+    except (Error, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return EXIT_ERROR
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return EXIT_INTERRUPTED
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="mgsim", description="Runs PTX on simulated GPUs.")
+    parser.add_argument("--version", action="version", version=f"mgsim {mgsim.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser
