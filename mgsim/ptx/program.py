@@ -78,6 +78,8 @@ class Variable:
     pointee_space: str | None = None
     """For a `.ptr` parameter: the space that it points into, or `generic`."""
     pointee_alignment: int = 4
+    properties: tuple[tuple[str, str], ...] = ()
+    """What a texture, sampler or surface reference is initialised with, as in `("filter_mode", "nearest")`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,6 +215,8 @@ class Function:
     """Such as `{"maxntid": (256, 1, 1), "explicitcluster": ()}`, with the numbers as written."""
     parse_body: Callable[[], Body] | None = None
     """None if the function is only declared."""
+    span: tuple[int, int] = (0, 0)
+    """Where it starts and ends in `Module.text`."""
 
     @cached_property
     def body(self) -> Body:
@@ -226,7 +230,7 @@ class Module:
     file: str
     """The name to use in messages."""
     text: str
-    """Clean ASCII PTX, with the lines numbered as in the file."""
+    """ASCII PTX without comments and duplicate definitions, with the lines numbered as in the file."""
     version: tuple[int, int]
     target: str
     """As in `sm_90a`."""
@@ -235,6 +239,7 @@ class Module:
     functions: Mapping[str, Function]
     """By name, aliases included."""
     source_files: Mapping[int, str] = field(default_factory=dict)
+    address_bits: int = 64
 
     @cached_property
     def _lines(self) -> list[str]:

@@ -1,0 +1,247 @@
+"""A function's body: its statements, with every name resolved."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from mgsim.errors import UnsupportedError
+from mgsim.ptx import grammar, limits
+from mgsim.ptx.declarations import Declaration, Declarator
+from mgsim.ptx.program import (
+    Address,
+    Arguments,
+    Body,
+    BranchTargets,
+    CallTargets,
+    Function,
+    FunctionName,
+    Instruction,
+    Label,
+    Operand,
+    Pragma,
+    Register,
+    SourceLine,
+    Symbol,
+    Variable,
+    Vector,
+)
+from mgsim.ptx.scope import NotYetKnown, Scope
+from mgsim.ptx.source import NAME, STRING, Mistake, Source, check_limit, shifted
+from mgsim.ptx.variables import variables
+
+LOC = (
+    r"\.loc\s+(?P<file>\d{1,18})\s+(?P<line>\d{1,18})(?:\s+\d+)?"
+    r"(?:\s*,\s*function_name\s+[\w.$%]+(?:\s*\+\s*\d+)?)?(?:\s*,\s*inlined_at\s+\d+\s+\d+\s+\d+)?"
+)
+_STATEMENT = re.compile(
+    rf"""\s*+(?:
+      (?P<table>(?P<table_name>{NAME})\s*+:\s*+\.(?P<kind>branchtargets|calltargets|callprototype)(?P<entries>[^;]*+);)
+    | (?P<label>{NAME})\s*+:(?!:)
+    | (?:@\s*+(?P<negated>!?)\s*+(?P<guard>{NAME})\s*+)?
+      (?P<opcode>[a-zA-Z][\w.]*+(?:(?:::|\s++\.)[\w.]++)*+)\s*+(?P<operands>[^;]*+);
+    | (?P<loc>{LOC})
+    | (?P<brace>[{{}}])
+    | \.pragma(?P<pragma>(?:[\s,]|{STRING})*+);
+    | (?P<ignored>;|\.(?:file|target)\s[^\n]*)
+    | (?P<declaration>\.[^;]*+);
+    | (?P<end>\Z)
+    | (?P<wrong>)
+    )""",
+    re.ASCII | re.VERBOSE,
+)
+# Operands that cannot be split at every comma, or whose meaning depends on the instruction.
+_IRREGULAR = re.compile(r"[{(]|\[(?:(?<=[\w$]\[)|[^\[\],]*+,)")
+_OPERAND = re.compile(r"(?:[^,\[{(]++|\[[^\]]*+\]?|\{[^}]*+\}?|\([^)]*+\)?)*+")
+_NUMBERED_LABELS = re.compile(rf"({NAME})\s*<(\d{{1,9}})>")
+
+
+@dataclass
+class ModuleNames:
+    variables: dict[str, Variable] = field(default_factory=dict)
+    functions: dict[str, Function] = field(default_factory=dict)
+    registers: list[Declaration] = field(default_factory=list)
+    """Old compilers declare some at module scope."""
+
+
+def _split(text: str) -> Iterator[tuple[int, str]]:
+    """Each operand's offset and text."""
+    position = 0
+    while position <= len(text):
+        match = _OPERAND.match(text, position)
+        assert match is not None
+        yield match.end() - len(match[0].lstrip()), match[0].strip()
+        position = match.end() + 1
+
+
+def flattened(operands: Iterable[Operand]) -> Iterator[Operand]:
+    """A vector register is passed to a function as its parts."""
+    for operand in operands:
+        yield from operand.parts if isinstance(operand, Vector) else (operand,)
+
+
+def _irregular_operand(scope: Scope, opcode: str, text: str) -> Operand:
+    family = opcode.partition(".")[0]
+    if family == "call" and text.startswith("(") and text.endswith(")"):
+        inner = text[1:-1]
+        return Arguments(tuple(flattened(scope[part] for _, part in _split(inner))) if inner.strip() else ())
+    operand = scope[text]
+    if isinstance(operand, Symbol) and family == "call":
+        return CallTargets(tuple(dict.fromkeys(entry.target for entry in operand.variable.relocations)))
+    if isinstance(operand, Symbol) and text.endswith("]") and family not in ("mov", "cvta"):
+        return Address(Symbol(operand.variable), operand.offset)
+    return operand
+
+
+class BodyReader:
+    """Reads one body, once. Names that a later label could define are resolved when the end is reached."""
+
+    def __init__(self, source: Source, names: ModuleNames, parameters: Mapping[str, Operand], is_kernel: bool) -> None:
+        self._source, self._module, self._is_kernel = source, names, is_kernel
+        self._parameters = parameters
+        self._statements: list[Instruction | Label | Pragma] = []
+        self._variables: list[Variable] = []
+        self._postponed: list[tuple[Instruction, Scope, re.Match[str]]] = []
+        self._tables: list[tuple[Scope, re.Match[str]]] = []
+        self._at_end = False
+        self._registers = self._local_bytes = 0
+        self._module_registers = Scope(None, self._late_name)
+
+    def read(self, start: int, end: int, line: int, declares_parameters: bool) -> Body:
+        with self._source.locating():
+            for declaration in self._module.registers:
+                for declarator in declaration.declarators:
+                    self._module_registers.declare_registers(declaration, declarator)
+            outer = Scope(None, self._late_name)
+            for name, meaning in self._parameters.items():
+                outer.declare(name, meaning, start)
+            self._read_statements(Scope(outer, self._late_name), start, end, line, declares_parameters)
+            self._at_end = True
+            for scope, match in self._tables:
+                with shifted(match.start("entries")):
+                    scope.labels[match["table_name"]] = self._table(scope, match["kind"], match["entries"])
+            for instruction, scope, match in self._postponed:
+                instruction.operands = self._operands(scope, match)
+        return Body(tuple(self._statements), tuple(self._variables))
+
+    def _read_statements(self, scope: Scope, start: int, end: int, line: int, declares_parameters: bool) -> None:
+        code, statements = self._source.code, self._statements
+        counted, source_line = start, None
+        opcodes: dict[str, str] = {}
+        for match in _STATEMENT.finditer(code, start, end):
+            kind = match.lastgroup
+            if kind == "operands":
+                guard, spelling, text = match.group("guard", "opcode", "operands")
+                position = match.start("opcode")
+                line += code.count("\n", counted, position)
+                counted = position
+                opcode = opcodes.get(spelling) or opcodes.setdefault(spelling, "".join(spelling.split()))
+                instruction = Instruction(opcode, (), line, None, False, source_line)
+                statements.append(instruction)
+                if guard:
+                    instruction.guard, instruction.guard_negated = self._guard(scope, match), bool(match["negated"])
+                try:
+                    if _IRREGULAR.search(text):
+                        instruction.operands = self._operands(scope, match)
+                    elif text:
+                        instruction.operands = tuple(map(scope.__getitem__, map(str.strip, text.split(","))))
+                except (NotYetKnown, Mistake):
+                    self._postponed.append((instruction, scope, match))
+            elif kind == "loc":
+                source_line = SourceLine(int(match["file"]), int(match["line"]))
+            elif kind == "brace":
+                enclosing = Scope(scope, self._late_name) if match["brace"] == "{" else scope.parent
+                if enclosing is None:
+                    raise Mistake("this brace closes nothing", match.start("brace"))
+                scope = enclosing
+            elif kind == "declaration":
+                position = match.start(kind)
+                line += code.count("\n", counted, position)
+                counted = position
+                with shifted(position):
+                    self._declare(scope, grammar.parse_repeated_declaration(match[kind]), line, declares_parameters)
+            else:
+                self._read_other(scope, match)
+
+    def _read_other(self, scope: Scope, match: re.Match[str]) -> None:
+        kind = match.lastgroup
+        if kind in ("label", "table"):
+            name = match["label"] or match["table_name"]
+            if name in scope.labels:
+                raise Mistake(f"the label '{name}' is already defined in this scope", match.start(kind))
+            scope.labels[name] = label = Label(name)
+            if kind == "label":
+                self._statements.append(label)
+            else:
+                self._tables.append((scope, match))
+        elif kind == "pragma":
+            self._statements.extend(Pragma(text.strip('"')) for text in re.findall(STRING, match[kind]))
+        elif kind == "wrong":
+            raise grammar.unexpected("a statement that ends with a semicolon", self._source.code, match.end())
+
+    def _declare(self, scope: Scope, declaration: Declaration, line: int, declares_parameters: bool) -> None:
+        if declaration.space == "param" and declares_parameters:
+            return
+        for declarator in declaration.declarators:
+            if declaration.space == "reg":
+                self._registers += declarator.count or 1
+                check_limit(self._registers, limits.REGISTERS, "registers in a function", declarator.offset)
+                scope.declare_registers(declaration, declarator)
+                continue
+            for variable in variables(declaration, declarator, line):
+                self._local_bytes += variable.nbytes if variable.space == "local" else 0
+                check_limit(self._local_bytes, limits.ON_CHIP_BYTES, "bytes of local memory", declarator.offset)
+                scope.declare(variable.name, Symbol(variable), declarator.offset)
+                self._variables.append(variable)
+
+    def _guard(self, scope: Scope, match: re.Match[str]) -> Register:
+        name = match["guard"]
+        guard = scope.get(name) or scope.declared(name)
+        if not isinstance(guard, Register) or guard.type != "pred":
+            raise Mistake(f"'{name}' is not a declared predicate register", match.start("guard"))
+        return guard
+
+    def _operands(self, scope: Scope, match: re.Match[str]) -> tuple[Operand, ...]:
+        operands = []
+        for offset, text in _split(match["operands"]):
+            try:
+                operands.append(_irregular_operand(scope, match["opcode"], text))
+            except Mistake as mistake:
+                mistake.offset += match.start("operands") + offset
+                raise
+        return tuple(operands)
+
+    def _late_name(self, innermost: Scope, name: str) -> Operand:
+        if not self._at_end:
+            raise NotYetKnown
+        scope: Scope | None = innermost
+        while scope is not None:
+            if name in scope.labels:
+                return scope.labels[name]
+            scope = scope.parent
+        if name in self._module.variables:
+            return Symbol(self._module.variables[name])
+        if name in self._module.functions:
+            return FunctionName(name)
+        register = self._module_registers.declared(name)
+        if register is None:
+            raise Mistake(f"'{name}' is not declared")
+        if not self._is_kernel:
+            raise Mistake(f"a .func that uses the module-scope register '{name}' is not supported", 0, UnsupportedError)
+        return register
+
+    def _table(self, scope: Scope, kind: str, entries: str) -> Operand:
+        if kind == "callprototype":
+            return CallTargets()
+        names: list[str] = []
+        for entry in map(str.strip, entries.split(",")):
+            numbered = _NUMBERED_LABELS.fullmatch(entry)
+            names += Declarator(numbered[1], 0, int(numbered[2])).names() if numbered else [entry]
+        targets = [self._late_name(scope, name) for name in names]
+        labels = tuple(target for target in targets if isinstance(target, Label))
+        if kind == "branchtargets" and len(labels) == len(targets):
+            return BranchTargets(labels)
+        if kind == "calltargets" and all(isinstance(target, FunctionName) for target in targets):
+            return CallTargets(tuple(names))
+        raise Mistake(f".{kind} lists only {'labels' if kind == 'branchtargets' else 'functions'}")

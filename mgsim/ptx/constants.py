@@ -1,0 +1,176 @@
+"""Literals and constant expressions, by the rules of the PTX manual: 64-bit integers and doubles."""
+
+from __future__ import annotations
+
+import math
+import operator
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mgsim.ptx.program import Real
+from mgsim.ptx.source import Mistake
+
+LITERAL = (
+    r"(?:0[fF][0-9a-fA-F]{8}|0[dD][0-9a-fA-F]{16}|(?:\d++\.\d*+|\.\d++)(?:[eE][-+]?\d++)?|\d++[eE][-+]?\d++"
+    r"|(?:0[xX][0-9a-fA-F]++|0[bB][01]++|0[0-7]*+|[1-9]\d*+)U?|WARP_SZ)(?![\w$])"
+)
+_WORD = 1 << 64
+
+
+@dataclass(frozen=True, slots=True)
+class Whole:
+    value: int
+    unsigned: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    """A name that is not resolved yet, and what has been done to it."""
+
+    text: str
+    addend: int = 0
+    negated: bool = False
+    generic: bool = False
+    mask: int = 0
+    index: Value | None = None
+
+
+Value = Whole | Real | Name
+
+
+def whole(value: int, unsigned: bool = False) -> Whole:
+    """Wraps to 64 bits."""
+    value %= _WORD
+    return Whole(value if unsigned or value < _WORD // 2 else value - _WORD, unsigned)
+
+
+def real(value: float) -> Real:
+    return Real(int.from_bytes(struct.pack("<d", value), "little"), 64)
+
+
+def to_float(value: Whole | Real) -> float:
+    if isinstance(value, Whole):
+        return float(value.value)
+    return struct.unpack("<f" if value.width == 32 else "<d", value.bits.to_bytes(value.width // 8, "little"))[0]
+
+
+def literal(text: str) -> Whole | Real:
+    if text == "WARP_SZ":
+        return Whole(32)
+    prefix = text[:2].lower()
+    if prefix in ("0f", "0d"):
+        return Real(int(text[2:], 16), 32 if prefix == "0f" else 64)
+    digits = text.removesuffix("U")
+    if prefix not in ("0x", "0b") and not digits.isdigit():
+        return real(float(text))
+    base = {"0x": 16, "0b": 2}.get(prefix, 8 if text[0] == "0" else 10)
+    if len(digits) > 100 or (value := int(digits, base)) >= _WORD:
+        raise Mistake("this number does not fit in 64 bits")
+    return Whole(value, digits != text or value >= _WORD // 2)
+
+
+def unary(sign: str, value: Value) -> Value:
+    match value, sign:
+        case _, "+":
+            return value
+        case Name(addend=0), "-" | "!":
+            return replace(value, negated=not value.negated)
+        case Real(bits, width), "-":
+            return Real(bits ^ 1 << width - 1, width)
+        case Whole(number, unsigned), "-":
+            return whole(-number, unsigned)
+        case Whole(number), "!":
+            return Whole(int(not number))
+        case Whole(number), "~":
+            return whole(~number, unsigned=True)
+        case Whole(number), _:
+            return whole(number, unsigned="u64" in sign)
+    raise Mistake(f"'{sign}' needs an integer constant")
+
+
+def masked(mask: Value, value: Value) -> Value:
+    """`0xFF00(value)`: one byte of a number or an address."""
+    if not isinstance(mask, Whole) or mask.value not in (0xFF << shift for shift in range(0, 64, 8)):
+        raise Mistake("a mask selects one whole byte, as 0xFF00 does")
+    if isinstance(value, Real):
+        raise Mistake("a mask needs an integer or an address")
+    if isinstance(value, Name):
+        return replace(value, mask=mask.value)
+    return Whole((value.value & mask.value) >> mask.value.bit_length() - 8)
+
+
+_COMPARISONS = {
+    "<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
+    "&&": lambda a, b: bool(a and b), "||": lambda a, b: bool(a or b),
+}  # fmt: skip
+_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
+_LOOSEST_FIRST = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
+_PRECEDENCE = {sign: level for level, signs in enumerate(_LOOSEST_FIRST) for sign in signs.split()}
+
+
+def _on_integers(left: Whole, sign: str, right: Whole) -> Whole:
+    if sign in ("<<", ">>"):
+        distance = right.value % 64
+        return whole(left.value << distance if sign == "<<" else left.value >> distance, left.unsigned)
+    unsigned = left.unsigned or right.unsigned or sign == "%"
+    a, b = whole(left.value, unsigned).value, whole(right.value, unsigned).value
+    if sign in _COMPARISONS:
+        return Whole(int(_COMPARISONS[sign](a, b)))
+    if sign in _ARITHMETIC:
+        return whole(_ARITHMETIC[sign](a, b), unsigned)
+    if sign in _BITWISE:
+        return whole(_BITWISE[sign](a, b), unsigned=True)
+    if b == 0:
+        raise Mistake("division by zero in a constant expression")
+    if sign == "%":
+        return whole(a % b)
+    return whole(abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1), unsigned)
+
+
+def _on_floats(a: float, sign: str, b: float) -> Whole | Real:
+    if sign in _COMPARISONS:
+        return Whole(int(_COMPARISONS[sign](a, b)))
+    if sign in _ARITHMETIC:
+        return real(_ARITHMETIC[sign](a, b))
+    if sign == "/":
+        return real(a / b if b else a * math.copysign(math.inf, b))
+    raise Mistake(f"'{sign}' needs integer constants")
+
+
+def _binary(left: Value, sign: str, right: Value) -> Value:
+    match left, sign, right:
+        case Whole(), _, Whole():
+            return _on_integers(left, sign, right)
+        case Whole() | Real(), _, Whole() | Real():
+            return _on_floats(to_float(left), sign, to_float(right))
+        case Name(negated=False, mask=0), "+" | "-", Whole():
+            return replace(left, addend=whole(_ARITHMETIC[sign](left.addend, right.value)).value)
+        case Whole(), "+", Name():
+            return _binary(right, sign, left)
+    raise Mistake(f"'{sign}' needs constants, or an address and a constant offset")
+
+
+def evaluate(terms: Sequence[Any]) -> Value:
+    """Values with binary operators between them, by C's precedence."""
+    values: list[Value] = [terms[0]]
+    signs: list[str] = []
+
+    def reduce_down_to(level: int) -> None:
+        while signs and _PRECEDENCE[signs[-1]] >= level:
+            values[-2:] = [_binary(values[-2], signs.pop(), values[-1])]
+
+    for sign, value in zip(terms[1::2], terms[2::2], strict=True):
+        reduce_down_to(_PRECEDENCE[sign])
+        signs.append(sign)
+        values.append(value)
+    reduce_down_to(0)
+    return values[0]
+
+
+def integer(value: Value) -> int:
+    if not isinstance(value, Whole):
+        raise Mistake("expected an integer constant")
+    return value.value

@@ -1,0 +1,226 @@
+"""The pyparsing grammar of expressions, operands, declarations and function headers. It knows no opcodes.
+
+Results do not depend on scope, so they are memoised by their text, and callers must not change them.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyparsing as pp
+
+from mgsim.ptx import constants, limits
+from mgsim.ptx.constants import LITERAL, Name, Value
+from mgsim.ptx.declarations import Attribute, Declaration, Declarator, Header, declaration
+from mgsim.ptx.source import NAME, STRING, Mistake, check_limit
+
+_INTEGER = r"(?:0[xX][0-9a-fA-F]++|[1-9]\d*+|0[0-7]*+)U?"
+_NESTING = re.compile(r"[(\[{?)\]}]")
+_NEXT_WORD = re.compile(r"\s*([\w.%$]{1,40}|\S?)")
+_memoised = functools.lru_cache(maxsize=1 << 14)
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """Operands in `[]` or `{}`, or either side of `|`."""
+
+    bracket: str
+    parts: tuple[Syntax, ...]
+
+
+Syntax = Value | Group
+
+
+def _token(pattern: str, name: str, **options: bool) -> pp.ParserElement:
+    return pp.Regex(re.compile(pattern, re.ASCII), **options).set_name(name)
+
+
+def _mark(text: str) -> pp.ParserElement:
+    return pp.Suppress(text).set_name(f"'{text}'")
+
+
+def _listed(item: pp.ParserElement) -> pp.ParserElement:
+    return item + pp.ZeroOrMore(_mark(",") - item)
+
+
+def _making(element: pp.ParserElement, make: Callable[..., Any], located: bool = False) -> pp.ParserElement:
+    """Replaces the element's tokens by `make(*tokens)`, or by `make(offset, *tokens)` if located."""
+
+    def action(_text: str, offset: int, tokens: pp.ParseResults) -> list[Any]:
+        try:
+            return [make(offset, *tokens) if located else make(*tokens)]
+        except Mistake as mistake:
+            mistake.offset = mistake.offset or offset
+            raise
+
+    return element.copy().add_parse_action(action)
+
+
+def _signed(*tokens: Any) -> Value:
+    *signs, value = tokens
+    for sign in reversed(signs):
+        value = constants.unary(sign, value)
+    return value
+
+
+def _chosen(condition: Value, *choices: Value) -> Value:
+    return choices[not constants.integer(condition)] if choices else condition
+
+
+def _number(value: Value, selected: Value | None = None) -> Value:
+    return value if selected is None else constants.masked(value, selected)
+
+
+def _generic(value: Value) -> Name:
+    if not isinstance(value, Name):
+        raise Mistake("generic() needs the name of a variable")
+    return replace(value, generic=True)
+
+
+@functools.cache
+def _expression() -> pp.ParserElement:
+    expression = pp.Forward().set_name("an operand")
+    enclosed = _mark("(") - expression - _mark(")")
+    number = _making(_making(_token(LITERAL, "a number"), constants.literal) + pp.Opt(enclosed), _number)
+    generic = _making(_token(r"generic(?=\s*\()", "generic").suppress() + enclosed, _generic)
+    name = _token(rf"{NAME}(?:\.\w+)?|_", "a name") + pp.Opt(_mark("[") - expression - _mark("]"))
+    atom = number | generic | _making(name, lambda text, index=None: Name(text, index=index)) | enclosed
+    sign = _token(r"[-+!~]|\(\s*\.[su]64\s*\)", "a sign")
+    term = _making(pp.ZeroOrMore(sign) + atom.set_name("an operand"), _signed)
+    # A bar before a name makes a pair of destinations, and a percent sign before a letter starts a name.
+    infix = _token(r"<<|>>|[<>=!]=|&&|\|\||[-+*/<>&^]|%(?![a-zA-Z_$])|\|(?!\s*(?!WARP_SZ)[a-zA-Z_$%])", "an operator")
+    terms = _making(term + pp.ZeroOrMore(infix - term), lambda *tokens: constants.evaluate(tokens))
+    expression <<= _making(terms + pp.Opt(_mark("?") - expression - _mark(":") - expression), _chosen)
+    return expression
+
+
+@functools.cache
+def _operand() -> pp.ParserElement:
+    def grouped(opening: str, item: pp.ParserElement, closing: str) -> pp.ParserElement:
+        return _making(_mark(opening) - _listed(item) - _mark(closing), lambda *parts: Group(opening, parts))
+
+    value = (grouped("{", _expression(), "}") | _expression()).set_name("an operand")
+    pair = value + pp.Opt(_mark("|") - _expression())
+    address = grouped("[", value, "]") + pp.Opt(_mark(".unified"))
+    either = address | _making(pair, lambda *parts: Group("|", parts) if len(parts) > 1 else parts[0])
+    return either.set_name("an operand")
+
+
+def _numbers(text: str | None) -> tuple[int, ...]:
+    return tuple(constants.integer(constants.literal(number.strip())) for number in text.split(",")) if text else ()
+
+
+def _attribute(offset: int, match: re.Match[str]) -> Attribute:
+    return Attribute(match["inner"] or match["word"], _numbers(match["numbers"]), offset)
+
+
+def _attributes(numbers: str) -> pp.ParserElement:
+    wrapped = r"\.attribute\s*\(\s*\.(?P<inner>\w+)(?:\s*\([^()]*\))?\s*\)"
+    plain = rf"\.(?P<word>\w++)(?:\s*\[\d+\]|\s+(?P<numbers>{numbers}))?"  # `.const[2]` is a bank, in old PTX
+    return _making(_token(f"{wrapped}|{plain}", "a directive", as_match=True), _attribute, located=True)
+
+
+def _dimension(size: Value | None = None) -> int:
+    count = 0 if size is None else constants.integer(size)
+    if count < 0:
+        raise Mistake("an array cannot have a negative size")
+    return count
+
+
+def _declarator(offset: int, name: re.Match[str], *rest: Any) -> Declarator:
+    count = _numbers(name["count"])[0] if name["count"] else None
+    shape = tuple(size for size in rest if isinstance(size, int))
+    check_limit(len(shape), limits.NESTED_BRACKETS, "dimensions of an array", offset)
+    if len(shape) == len(rest):
+        return Declarator(name["name"], name.start(), count, shape)
+    return Declarator(name["name"], name.start(), count, shape, rest[-1][0], rest[-1].start())
+
+
+def _declared(*tokens: Any) -> Declaration:
+    attributes = [token for token in tokens if isinstance(token, Attribute)]
+    return declaration(attributes, tokens[len(attributes) :])
+
+
+@functools.cache
+def _declaration(several: bool) -> pp.ParserElement:
+    name = _token(rf"(?P<name>{NAME})(?:\s*<\s*(?P<count>{_INTEGER})\s*>)?", "a name", as_match=True)
+    size = _making(_token(LITERAL + r"(?=\])", "a size"), constants.literal) | _expression()
+    declarator = name + pp.ZeroOrMore(_making(_mark("[") - pp.Opt(size) - _mark("]"), _dimension))
+    if several:
+        # An initial value can be megabytes long, so it is only delimited here.
+        initial = _token(r"\{[^{}]*+\}|\{[^=]*\}|[^,]+", "a value", as_match=True)
+        declarator = declarator + pp.Opt(_mark("=") - initial)
+    declarator = _making(declarator, _declarator, located=True)
+    return _making(pp.OneOrMore(_attributes(_INTEGER)) - (_listed(declarator) if several else declarator), _declared)
+
+
+def _headed(kind: str, results: Any, name: re.Match[str], parameters: Any, *directives: Attribute) -> Header:
+    numbers = {directive.word: directive.numbers for directive in directives}
+    return Header(name[0], name.start(), kind == ".entry", tuple(results), tuple(parameters), numbers)
+
+
+@functools.cache
+def _header() -> pp.ParserElement:
+    linkage = _token(r"\.(?:visible|extern|weak)\b", "a linkage").suppress()
+    attribute = _token(r"\.attribute\s*\((?:[^()]|\([^()]*\))*+\)", "an attribute").suppress()
+    parameters = pp.Group(pp.Opt(_mark("(") - pp.Opt(_listed(_declaration(several=False))) - _mark(")")))
+    pragma = _token(rf"\.pragma(?:[\s,]|{STRING})*+;", "a pragma").suppress()
+    directives = pp.ZeroOrMore(pragma | _attributes(rf"{_INTEGER}(?:\s*,\s*{_INTEGER})*+"))
+    start = pp.ZeroOrMore(linkage) + _token(r"\.entry|\.func", ".entry or .func") + pp.Opt(attribute)
+    return _making(start - parameters - _token(NAME, "a name", as_match=True) - parameters - directives, _headed)
+
+
+def _check_nesting(text: str) -> None:
+    depth = 0
+    for bracket in _NESTING.finditer(text):
+        depth += -1 if bracket[0] in ")]}" else 1
+        check_limit(depth, limits.NESTED_BRACKETS, "nested brackets", bracket.start())
+        if depth < 0:
+            return
+
+
+@functools.cache
+def _whole(element: pp.ParserElement, follower: str) -> pp.ParserElement:
+    return (element + pp.StringEnd().set_name(follower)).parse_with_tabs()
+
+
+def unexpected(expected: str, text: str, offset: int) -> Mistake:
+    found = _NEXT_WORD.match(text, offset)
+    assert found is not None
+    previous_end = len(text[: found.start(1)].rstrip())
+    # A forgotten semicolon belongs to the line before.
+    forgotten = "';'" in expected and "\n" in text[previous_end : found.start(1)]
+    message = f"expected {expected}" + (f", but found {found[1]!r}" if found[1] else "")
+    return Mistake(message, previous_end if forgotten else found.start(1))
+
+
+def _parse(element: pp.ParserElement, text: str, follower: str) -> Any:
+    _check_nesting(text)
+    try:
+        return _whole(element, follower).parse_string(text)[0]
+    except pp.ParseBaseException as error:
+        raise unexpected(error.msg.removeprefix("Expected "), text, error.loc) from None
+
+
+@_memoised
+def parse_operand(text: str) -> Syntax:
+    return _parse(_operand(), text, "',' or ';'")
+
+
+def parse_expression(text: str) -> Value:
+    return _parse(_expression(), text, "',' or '}'")
+
+
+def parse_declaration(text: str) -> Declaration:
+    return _parse(_declaration(several=True), text, "',' or ';'")
+
+
+parse_repeated_declaration = _memoised(parse_declaration)
+
+
+def parse_header(text: str) -> Header:
+    return _parse(_header(), text, "'{' or ';'")

@@ -1,0 +1,259 @@
+"""A module's top level. Bodies are only delimited here, and debug sections are skipped."""
+
+from __future__ import annotations
+
+import functools
+import re
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from mgsim.errors import MgsimWarning
+from mgsim.ptx import grammar, limits
+from mgsim.ptx.body import LOC, BodyReader, ModuleNames, flattened
+from mgsim.ptx.declarations import Declaration
+from mgsim.ptx.program import Body, Function, Module, Operand, Register, Symbol, Variable
+from mgsim.ptx.source import NAME, STRING, Mistake, Source, blanked, check_limit, shifted
+from mgsim.ptx.variables import variables
+
+_PRAGMA = rf"\.pragma(?:[\s,]|{STRING})*+;"
+_START = re.compile(r"\s*+\.version\s+(\d{1,3})\.(\d{1,3})(?!\S)", re.ASCII)
+_ITEM = re.compile(
+    rf"""\s*+(?:
+      (?P<function>(?:\.(?:visible|extern|weak)\s*+)*+\.(?:entry|func)\b(?:[^{{;.]++|{_PRAGMA}|\.)*+)
+    | \.target\s+(?P<target>\w+(?:\s*,\s*\w+)*+)
+    | \.address_size\s+(?P<address_size>32|64)\b
+    | \.file\s+(?P<file_number>\d{{1,18}})\s+(?P<file_name>{STRING})(?:[ \t]+{STRING})?(?:\s*,\s*\w+)*+
+    | (?P<section>\.section\s+[\w.]+[^{{;]*+)
+    | \.alias\s+(?P<alias>{NAME})\s*,\s*(?P<aliasee>{NAME})\s*;
+    | (?P<ignored>;|{_PRAGMA}|{LOC}|\.version\s+\d+\.\d+)
+    | (?P<declaration>\.[^;]*+);
+    | (?P<end>\Z)
+    | (?P<wrong>)
+    )""",
+    re.ASCII | re.VERBOSE,
+)
+_ARCHITECTURE = re.compile(r"\b(?:sm|compute)_(\d{2,4}[a-z]?)\b")
+_BRACE = re.compile(rf"\{{|\}}|{STRING}")
+_PARAMETER_IN_BODY = re.compile(r"(?<![\w.])\.param\b[^;]*+")
+_DIRECTIVE_NUMBERS = {
+    **dict.fromkeys(("maxntid", "reqntid", "reqnctapercluster"), (1, 2, 3)),
+    **dict.fromkeys(("maxnreg", "minnctapersm", "maxnctapersm", "maxclusterrank"), (1,)),
+}
+
+
+@dataclass(frozen=True)
+class _Parsed:
+    module: Module
+    warnings: tuple[str, ...]
+
+
+class _ModuleReader:
+    def __init__(self, source: Source) -> None:
+        self._source, self._code = source, source.code
+        self._names = ModuleNames()
+        self._version, self._target, self._address_bits = (0, 0), "", 0
+        self._source_files: dict[int, str] = {}
+        self._aliases: list[re.Match[str]] = []
+        self._variable_offsets: dict[str, int] = {}
+        self._dropped: list[tuple[int, int]] = []
+        self._warnings: list[str] = []
+        self._counted, self._line = 0, 1
+
+    def read(self) -> _Parsed:
+        start = _START.match(self._code)
+        if start is None:
+            raise grammar.unexpected("PTX, which starts with a line such as '.version 8.0'", self._code, 0)
+        self._version, position = (int(start[1]), int(start[2])), start.end()
+        while (match := _ITEM.match(self._code, position)) and match.lastgroup != "end":
+            position = self._read_item(match)
+        if not self._target:
+            raise Mistake("expected a line such as '.target sm_90' after .version", start.end())
+        self._link()
+        names, file = self._names, self._source.file
+        module = Module(
+            file,
+            self._kept_text(),
+            self._version,
+            self._target,
+            names.variables,
+            names.functions,
+            self._source_files,
+            self._address_bits or 64,
+        )
+        return _Parsed(module, tuple(self._warnings))
+
+    def _read_item(self, match: re.Match[str]) -> int:
+        """Returns where the item ends."""
+        kind = match.lastgroup
+        if kind == "function":
+            return self._read_function(*match.span(kind))
+        if kind == "section":
+            return self._end_of_braces(match.end())
+        if kind == "declaration":
+            self._read_declaration(*match.span(kind))
+        elif kind == "target" and (architecture := _ARCHITECTURE.search(match[kind])):
+            self._target = f"sm_{architecture[1]}"
+        elif kind == "address_size":
+            self._address_bits = int(match[kind])
+        elif kind == "file_name":
+            self._source_files[int(match["file_number"])] = re.sub(r'\\([\\"])', r"\1", match[kind][1:-1])
+        elif kind == "aliasee":
+            self._aliases.append(match)
+        elif kind == "wrong":
+            raise grammar.unexpected("a function, or a declaration that ends with a semicolon", self._code, match.end())
+        return match.end()
+
+    def _line_at(self, offset: int) -> int:
+        """Offsets must be asked for in order."""
+        self._line += self._code.count("\n", self._counted, offset)
+        self._counted = offset
+        return self._line
+
+    def _end_of_braces(self, start: int) -> int:
+        if not self._code.startswith("{", start):
+            raise grammar.unexpected("'{'", self._code, start)
+        depth = 0
+        for match in _BRACE.finditer(self._code, start):
+            if match[0] == "{":
+                depth += 1
+                check_limit(depth, limits.NESTED_SCOPES, "nested scopes", match.start())
+            elif match[0] == "}":
+                depth -= 1
+                if not depth:
+                    return match.end()
+        raise Mistake("this brace is never closed", start)
+
+    def _read_declaration(self, start: int, end: int) -> None:
+        line, known = self._line_at(start), self._names.variables
+        with shifted(start):
+            declaration = grammar.parse_declaration(self._code[start:end])
+            if declaration.space == "reg":
+                for declarator in declaration.declarators:
+                    check_limit(declarator.count or 1, limits.REGISTERS, "registers", declarator.offset)
+                self._names.registers.append(declaration)
+                return
+            made = [each for one in declaration.declarators for each in variables(declaration, one, line)]
+        duplicates = 0
+        for variable in made:
+            first = known.get(variable.name)
+            if first is None or (first.is_extern and not variable.is_extern):
+                known[variable.name], self._variable_offsets[variable.name] = variable, start
+            elif not variable.is_extern:
+                duplicates += 1
+                self._warn_of_duplicate("variable", first, line, _contents(first) == _contents(variable))
+        if duplicates == len(made):
+            self._dropped.append((start, end + 1))
+
+    def _parameters(self, declarations: Iterable[Declaration], start: int, named: dict[str, Operand]) -> list[Operand]:
+        made: list[Operand] = []
+        for declaration in declarations:
+            for declarator in declaration.declarators:
+                if declaration.space not in ("reg", "param"):
+                    raise Mistake("a parameter is in .param or .reg", start + declarator.offset)
+                if declaration.space == "reg":
+                    meaning: Operand = declaration.register(declarator.name)
+                else:
+                    line = self._line_at(start + declarator.offset)
+                    with shifted(start):
+                        meaning = Symbol(next(variables(declaration, replace(declarator, count=None), line)))
+                if named.setdefault(declarator.name, meaning) is not meaning:
+                    raise Mistake(f"there are two parameters named '{declarator.name}'", start + declarator.offset)
+                made.append(meaning)
+        return made
+
+    def _read_function(self, start: int, opening: int) -> int:
+        code, line = self._code, self._line_at(start)
+        with shifted(start):
+            header = grammar.parse_header(code[start:opening])
+        for word, numbers in header.directives.items():
+            if word in _DIRECTIVE_NUMBERS and len(numbers) not in _DIRECTIVE_NUMBERS[word]:
+                raise Mistake(f".{word} cannot have {len(numbers)} numbers", code.index(f".{word}", start))
+        is_defined = not code.startswith(";", opening)
+        end = self._end_of_braces(opening) if is_defined else opening + 1
+        named: dict[str, Operand] = {}
+        results = self._parameters(header.results, start, named)
+        parameters = self._parameters(header.parameters, start, named)
+        body_line = self._line_at(opening)
+        declares_parameters = header.is_kernel and not parameters and self._version < (2, 0)
+        for match in _PARAMETER_IN_BODY.finditer(code, opening, end) if declares_parameters else ():
+            with shifted(match.start()):
+                declaration = grammar.parse_declaration(match[0])
+            parameters += self._parameters([declaration], match.start(), named)
+        source, names = self._source, self._names
+
+        def parse_body() -> Body:
+            reader = BodyReader(source, names, named, header.is_kernel)
+            return reader.read(opening + 1, end - 1, body_line, declares_parameters)
+
+        self._add_function(
+            Function(
+                header.name,
+                line,
+                header.is_kernel,
+                _storage(parameters),
+                _storage(results),
+                header.directives,
+                parse_body if is_defined else None,
+                (start, end),
+            )
+        )
+        return end
+
+    def _add_function(self, function: Function) -> None:
+        first = self._names.functions.get(function.name)
+        if first is None or (function.parse_body and not first.parse_body):
+            self._names.functions[function.name] = function
+        elif function.parse_body:
+            words = [self._code[slice(*each.span)].split() for each in (first, function)]
+            self._warn_of_duplicate("function", first, function.line, words[0] == words[1])
+            self._dropped.append(function.span)
+
+    def _warn_of_duplicate(self, kind: str, first: Function | Variable, line: int, same: bool) -> None:
+        self._warnings.append(
+            f"{self._source.file}:{line}: dropped a duplicate definition of the {kind} '{first.name}'; "
+            f"it {'is identical to' if same else 'differs from'} the one on line {first.line}, which is kept"
+        )
+
+    def _link(self) -> None:
+        functions, known = self._names.functions, self._names.variables
+        for match in self._aliases:
+            if match["aliasee"] not in functions:
+                raise Mistake(f"'{match['aliasee']}' is not a function of this module", match.start("aliasee"))
+            functions[match["alias"]] = functions[match["aliasee"]]
+        for variable in known.values():
+            for relocation in variable.relocations:
+                if relocation.target not in known and relocation.target not in functions:
+                    raise Mistake(f"'{relocation.target}' is not declared", self._variable_offsets[variable.name])
+
+    def _kept_text(self) -> str:
+        pieces, position = [], 0
+        for start, end in self._dropped:
+            pieces += self._code[position:start], blanked(self._code[start:end])
+            position = end
+        return "".join([*pieces, self._code[position:]]).encode("ascii", "replace").decode()
+
+
+def _storage(parameters: Iterable[Operand]) -> tuple[Variable | Register, ...]:
+    parts = (part.variable if isinstance(part, Symbol) else part for part in flattened(parameters))
+    return tuple(part for part in parts if isinstance(part, Variable | Register))
+
+
+def _contents(variable: Variable) -> tuple[object, ...]:
+    initial = variable.initial.rstrip(b"\0")
+    return variable.space, variable.type, variable.nbytes, variable.alignment, initial, variable.relocations
+
+
+@functools.lru_cache(maxsize=64)
+def _parse(text: str, file: str) -> _Parsed:
+    source = Source(text, file)
+    with source.locating():
+        return _ModuleReader(source).read()
+
+
+def parse(text: str, file: str) -> Module:
+    """Reads PTX text. `file` is the name to use in messages."""
+    parsed = _parse(text, file)
+    for message in parsed.warnings:
+        warnings.warn(message, MgsimWarning, stacklevel=2)
+    return parsed.module

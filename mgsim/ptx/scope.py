@@ -1,0 +1,163 @@
+"""Names and what they stand for: from an operand's text to the operand."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from mgsim.errors import UnsupportedError
+from mgsim.ptx import constants, grammar
+from mgsim.ptx.constants import LITERAL, Name, Whole
+from mgsim.ptx.declarations import TYPE_BYTES, Declaration, Declarator
+from mgsim.ptx.grammar import Group, Syntax
+from mgsim.ptx.program import (
+    Address,
+    Coordinates,
+    Integer,
+    Modified,
+    Operand,
+    Pair,
+    Real,
+    Register,
+    Sink,
+    SpecialRegister,
+    Symbol,
+    Vector,
+)
+from mgsim.ptx.source import NAME, Mistake
+
+_SPECIAL_VECTOR = re.compile(r"%n?(?:tid|ctaid|clusterid)|%cluster_n?ctaid")
+_SPECIAL_SCALAR = re.compile(
+    r"%(?:laneid|n?warpid|n?smid|gridid|is_explicit_cluster|cluster_n?ctarank|lanemask_(?:eq|le|lt|ge|gt)"
+    r"|clock(?:_hi|64)?|pm[0-7](?:_64)?|envreg(?:[12]?\d|3[01])|globaltimer(?:_lo|_hi)?|current_graph_exec"
+    r"|(?:total|aggr|dynamic)_smem_size|reserved_smem_offset_?(?:begin|end|cap|[01]))"
+)
+_LANES = {letter: lane for letters in ("xyzw", "rgba") for lane, letter in enumerate(letters)}
+_SELECTOR = re.compile(r"b[0-7]{1,4}|h[0-3]{1,2}")
+# Nearly every operand has one of these shapes, which are matched without the cost of the grammar.
+_COMMON = re.compile(
+    rf"(?P<literal>{LITERAL})|(?P<name>{NAME}(?:\.\w+)?)|\{{(?P<vector>[\w\s%$,]++)\}}"
+    rf"|\[\s*(?P<base>{NAME})\s*(?:\+\s*(?P<offset>0|-?[1-9]\d{{0,17}})\s*)?\]",
+    re.ASCII,
+)
+
+
+class NotYetKnown(Exception):
+    """A name that a label further down may still define."""
+
+
+class Scope(dict[str, Operand]):
+    """One pair of braces. Indexing it with an operand's text gives the operand, which it remembers."""
+
+    def __init__(self, parent: Scope | None, late_name: Callable[[Scope, str], Operand]) -> None:
+        self.parent = parent
+        self.labels: dict[str, Operand] = {}
+        self._late_name = late_name
+        self._names: dict[str, Operand] = {}
+        self._numbered: dict[str, tuple[int, Declaration]] = {}
+
+    def declare(self, name: str, meaning: Operand, offset: int) -> None:
+        if name in self._names:
+            raise Mistake(f"'{name}' is already declared in this scope", offset)
+        self._names[name] = meaning
+        self.clear()
+
+    def declare_registers(self, declaration: Declaration, declarator: Declarator) -> None:
+        if declarator.count is None:
+            self.declare(declarator.name, declaration.register(declarator.name), declarator.offset)
+        elif declarator.name in self._numbered:
+            raise Mistake(f"'{declarator.name}<>' is already declared in this scope", declarator.offset)
+        else:
+            self._numbered[declarator.name] = declarator.count, declaration
+            self.clear()
+
+    def declared(self, name: str) -> Operand | None:
+        """A register or variable of the function. A numbered register is made when it is first named."""
+        stem = name.rstrip("0123456789")
+        scope: Scope | None = self
+        while scope is not None:
+            if (meaning := scope._names.get(name)) is not None:
+                return meaning
+            if scope._numbered:
+                for cut in range(max(len(stem), len(name) - 9), len(name)):
+                    numbered = scope._numbered.get(name[:cut])
+                    if numbered is not None and int(name[cut:]) < numbered[0]:
+                        plain = name[:cut] + str(int(name[cut:]))
+                        return scope._names.setdefault(plain, numbered[1].register(plain))
+            scope = scope.parent
+        return None
+
+    def __missing__(self, text: str) -> Operand:
+        operand: Operand | None
+        match = _COMMON.fullmatch(text)
+        if match is None:
+            operand = self.resolve(grammar.parse_operand(text))
+        elif match.lastgroup == "name":
+            operand = self.declared(text) or self._named(text)
+        elif match.lastgroup == "literal":
+            operand = self.resolve(constants.literal(text))
+        elif match.lastgroup == "vector":
+            operand = Vector(tuple(map(self.__getitem__, map(str.strip, match["vector"].split(",")))))
+        else:
+            operand = _address(self[match["base"]], int(match["offset"] or 0))
+        self[text] = operand
+        return operand
+
+    def resolve(self, syntax: Syntax) -> Operand:
+        match syntax:
+            case Whole(value):
+                return Integer(value)
+            case Real():
+                return syntax
+            case Name():
+                return self._adjusted(syntax)
+            case Group("[", (Name(text, addend, False, False, 0, None),)):
+                return _address(self._named(text), addend)
+            case Group("[", (only,)):
+                return _address(self.resolve(only), 0)
+        kind = {"[": Coordinates, "{": Vector, "|": Pair}[syntax.bracket]
+        return kind(tuple(map(self.resolve, syntax.parts)))
+
+    def _adjusted(self, name: Name) -> Operand:
+        base = self._named(name.text)
+        if name.generic or name.mask:
+            raise Mistake("generic() and masks can stand only in an initial value")
+        if name.negated:
+            return Modified(base.base, True, base.selector) if isinstance(base, Modified) else Modified(base, True)
+        if not name.addend and name.index is None:
+            return base
+        if not isinstance(base, Symbol):
+            raise Mistake(f"'{name.text}' is not a variable, so it takes an offset only inside [ ]")
+        if isinstance(name.index, Name):
+            raise Mistake("an array indexed by a register is not supported: compute the address", 0, UnsupportedError)
+        index = 0 if name.index is None else constants.integer(name.index)
+        return Symbol(base.variable, name.addend + index * TYPE_BYTES[base.variable.type])
+
+    def _named(self, text: str) -> Operand:
+        if text == "_":
+            return Sink()
+        name, _, suffix = text.partition(".")
+        base = self.declared(name) or _special(name) or self._late_name(self, name)
+        if not suffix:
+            return base
+        if isinstance(base, Vector) and _LANES.get(suffix, len(base.parts)) < len(base.parts):
+            return base.parts[_LANES[suffix]]
+        if isinstance(base, Register) and _SELECTOR.fullmatch(suffix):
+            return Modified(base, selector=suffix)
+        raise Mistake(f"'{name}' has no part '.{suffix}'")
+
+
+def _special(name: str) -> Operand | None:
+    if _SPECIAL_VECTOR.fullmatch(name):
+        return Vector((*(SpecialRegister(f"{name}.{axis}") for axis in "xyz"), Integer(0)))
+    return SpecialRegister(name) if _SPECIAL_SCALAR.fullmatch(name) else None
+
+
+def _address(base: Operand, offset: int) -> Address:
+    if isinstance(base, Integer):
+        return Address(Integer(0), base.value + offset)
+    if isinstance(base, Symbol) and base.offset:
+        return Address(Symbol(base.variable), base.offset + offset)
+    if not isinstance(base, Register | Symbol | SpecialRegister):
+        raise Mistake("an address is a register, a variable or an integer, plus an offset")
+    return Address(base, offset)

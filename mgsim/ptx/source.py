@@ -1,0 +1,78 @@
+"""PTX text as it was saved, made clean, and positions in it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mgsim.errors import Error, LimitError, Place, PtxError
+from mgsim.ptx import limits
+
+NAME = r"(?:[a-zA-Z][\w$]*+|[_$%][\w$]++)"
+STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_STRING_OR_COMMENT = re.compile(rf"{STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|@@DWARF[^\n]*")
+_SHOWN_CHARACTERS = 200
+
+
+class Mistake(Exception):
+    """An error found in a piece of text by code that does not know where the piece is."""
+
+    def __init__(self, message: str, offset: int = 0, kind: type[Error] = PtxError) -> None:
+        self.message, self.offset, self.kind = message, offset, kind
+
+
+def check_limit(amount: int, limit: int, what: str, offset: int = 0) -> None:
+    if amount > limit:
+        raise Mistake(f"{what}: {amount:,} is past the limit of {limit:,}", offset, LimitError)
+
+
+@contextmanager
+def shifted(offset: int) -> Iterator[None]:
+    """For work on a piece of text that starts at `offset` of a larger one."""
+    try:
+        yield
+    except Mistake as mistake:
+        mistake.offset += offset
+        raise
+
+
+def blanked(text: str) -> str:
+    """Spaces in place of the text, so that what follows keeps its line, column and offset."""
+    return "\n".join(" " * len(line) for line in text.split("\n"))
+
+
+class Source:
+    """A module's text without comments. Lines and columns are those of the file."""
+
+    def __init__(self, text: str, file: str) -> None:
+        if len(text) > limits.PTX_BYTES:
+            raise LimitError(f"{file} is larger than the limit of {limits.PTX_BYTES:,} bytes of PTX")
+        self.file = file
+        self.code = text.removeprefix("\ufeff").rstrip("\0\r\n").replace("\r\n", "\n").replace("\r", "\n") + "\n"
+        self.code = _STRING_OR_COMMENT.sub(self._without_comment, self.code)
+
+    def _without_comment(self, match: re.Match[str]) -> str:
+        text = match[0]
+        if text[0] == '"':
+            return text
+        if text[1] != "*":
+            return ""
+        if not text.endswith("*/"):
+            raise PtxError("this comment is never closed", self.place(match.start()))
+        return blanked(text)
+
+    def place(self, offset: int) -> Place:
+        offset = min(offset, len(self.code) - 1)
+        start, end = self.code.rfind("\n", 0, offset) + 1, self.code.find("\n", offset)
+        shown = self.code[max(start, offset - _SHOWN_CHARACTERS) : min(end, offset + _SHOWN_CHARACTERS)]
+        shown = "".join(character if character.isprintable() else " " for character in shown)
+        return Place(self.file, self.code.count("\n", 0, start) + 1, offset - start + 1, shown)
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Turns a `Mistake` whose offset is in `code` into the error that users see."""
+        try:
+            yield
+        except Mistake as mistake:
+            raise mistake.kind(mistake.message, self.place(mistake.offset)) from None

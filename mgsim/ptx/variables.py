@@ -1,0 +1,135 @@
+"""Variables from their declarations: sizes, alignments and initial values."""
+
+from __future__ import annotations
+
+import math
+import re
+import struct
+from collections.abc import Iterator, Sequence
+
+from mgsim.ptx import constants, grammar, limits
+from mgsim.ptx.constants import LITERAL, Name, Value, Whole
+from mgsim.ptx.declarations import OPAQUE_TYPES, TYPE_BYTES, Declaration, Declarator
+from mgsim.ptx.program import Real, Relocation, Variable
+from mgsim.ptx.source import Mistake, check_limit, shifted
+
+_SIGNED_LITERAL = re.compile(rf"\s*+(-?)({LITERAL})\s*+", re.ASCII)
+_BRACE_OR_RUN = re.compile(r"[{}]|[^{}\s,][^{}]*+")
+_PROPERTY = re.compile(r"\b(\w++)\s*+=\s*(\w+)")
+_FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
+
+
+class _Elements(dict[str, bytes]):
+    """The bytes of each distinct element, so that a long list costs little more than splitting it."""
+
+    def __init__(self, type: str) -> None:
+        self.is_float, self.nbytes = type[0] == "f", TYPE_BYTES[type]
+        self.addresses: dict[str, Name] = {}
+
+    def __missing__(self, text: str) -> bytes:
+        value: Value
+        if match := _SIGNED_LITERAL.fullmatch(text):
+            value = constants.unary(match[1] or "+", constants.literal(match[2]))
+        else:
+            value = grammar.parse_expression(text)
+        if isinstance(value, Name):
+            if value.negated or value.index is not None:
+                raise Mistake("an initial value is a constant, or an address plus a constant")
+            self.addresses[text], value = value, Whole(0)
+        self[text] = self._encoded(value)
+        return self[text]
+
+    def _encoded(self, value: Whole | Real) -> bytes:
+        if isinstance(value, Whole) and not self.is_float:
+            return (value.value % (1 << 8 * self.nbytes)).to_bytes(self.nbytes, "little")
+        if isinstance(value, Real) and value.width == 8 * self.nbytes:
+            return value.bits.to_bytes(self.nbytes, "little")
+        if self.nbytes not in _FLOAT_FORMATS:
+            raise Mistake("expected an integer")
+        number = constants.to_float(value)
+        try:
+            return struct.pack(_FLOAT_FORMATS[self.nbytes], number)
+        except OverflowError:
+            return struct.pack(_FLOAT_FORMATS[self.nbytes], math.copysign(math.inf, number))
+
+
+class _InitialValue:
+    """Reads nested lists. As in C, an inner list that is too short is filled up with zeros."""
+
+    def __init__(self, text: str, type: str, shape: Sequence[int]) -> None:
+        self.data = bytearray()
+        self.relocations: list[Relocation] = []
+        self._elements = _Elements(type)
+        ends: list[int] = []
+        for match in _BRACE_OR_RUN.finditer(text):
+            if match[0] == "{":
+                if len(ends) >= max(len(shape), 1):
+                    raise Mistake("these braces are nested deeper than the variable's dimensions", match.start())
+                ends.append(len(self.data) + self._elements.nbytes * math.prod(shape[len(ends) :]))
+            elif match[0] != "}":
+                with shifted(match.start()):
+                    self._append(match[0].rstrip().removesuffix(",").split(","))
+            elif not ends:
+                raise Mistake("this brace closes nothing", match.start())
+            else:
+                end = ends.pop()
+                if ends:
+                    self._fill(end, match.start())
+        if ends:
+            raise Mistake("expected '}'", len(text))
+
+    def _fill(self, end: int, offset: int) -> None:
+        if len(self.data) > end:
+            raise Mistake("this list has more values than its dimension holds", offset)
+        check_limit(end, limits.INITIAL_BYTES, "bytes in an initial value", offset)
+        self.data += bytes(end - len(self.data))
+
+    def _append(self, texts: list[str]) -> None:
+        elements, start = self._elements, len(self.data)
+        try:
+            self.data += b"".join(map(elements.__getitem__, texts))
+        except Mistake as mistake:
+            wrong = next(index for index, text in enumerate(texts) if text not in elements)
+            mistake.offset += sum(map(len, texts[:wrong])) + wrong
+            raise
+        if not elements.addresses:
+            return
+        for index, text in enumerate(texts):
+            if name := elements.addresses.get(text):
+                nbytes, shift = (1, name.mask.bit_length() - 8) if name.mask else (elements.nbytes, 0)
+                offset = start + index * elements.nbytes
+                self.relocations.append(Relocation(offset, nbytes, name.text, name.addend, name.generic, shift))
+
+
+def variables(declaration: Declaration, declarator: Declarator, line: int) -> Iterator[Variable]:
+    """One variable, or several for `name<N>`."""
+    shape, initial, relocations, properties = list(declarator.shape), b"", [], []
+    if declarator.initial and declaration.type in OPAQUE_TYPES:
+        properties = _PROPERTY.findall(declarator.initial)
+    elif declarator.initial:
+        lanes = [declaration.lanes] if declaration.lanes > 1 else []
+        with shifted(declarator.initial_offset):
+            value = _InitialValue(declarator.initial, declaration.type, shape + lanes)
+        initial, relocations = bytes(value.data), value.relocations
+        if shape and not shape[0] and all(shape[1:]):
+            shape[0] = -(-len(initial) // (declaration.element_bytes * math.prod(shape[1:])))
+    nbytes = declaration.checked_bytes(shape, declarator.offset)
+    if len(initial) > nbytes:
+        raise Mistake(f"'{declarator.name}' has more initial values than elements", declarator.initial_offset)
+    for name in declarator.names():
+        yield Variable(
+            name,
+            declaration.space,
+            declaration.type,
+            nbytes,
+            declaration.alignment or declaration.element_bytes,
+            line,
+            is_array=bool(shape),
+            is_extern=declaration.is_extern,
+            is_managed=declaration.is_managed,
+            initial=initial,
+            relocations=tuple(relocations),
+            pointee_space=declaration.pointee_space,
+            pointee_alignment=declaration.pointee_alignment,
+            properties=tuple(properties),
+        )
