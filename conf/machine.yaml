@@ -2,10 +2,20 @@
 defaults:
   - _self_
   - gpu: h100
+  - topology: nvswitch
 
 num_gpus: 1
 mode: timing  # or functional: results without the SM timing model
 keep_intermediates: false  # keep what was given to ptxas
+gpus: {}  # GPUs that differ from `gpu`, by index: +gpu@gpus.1=a100 gpus.1.clock_mhz=1200
+
+topology:  # what all topologies share
+  file: null  # replaces the graph by a YAML file's, or by the one in the saved output of nvidia-smi topo -m
+  pcie_switch_latency_ns: 150  # of a PCIe link with no GPU at either end; an estimate
+  socket_gb_s: 48  # between CPUs; an estimate, for one UPI 2.0 link
+  socket_latency_ns: 100  # an estimate
+  network_gb_s: 47  # NDR InfiniBand, 400 Gb/s: NCCL is expected to reach 46-48 GB/s for each adapter
+  network_latency_ns: 500  # from an adapter to a switch; an estimate
 
 ptxas:
   path: null  # by default $PTXAS_CUDA_INSTALL_PATH/bin/ptxas, or else the one in NVIDIA's wheel

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from mgsim.config.checks import between, one_of
+from mgsim.config.checks import Impossible, between, one_of
 from mgsim.config.execution import ExecutionConfig
 from mgsim.config.gpu import GpuConfig
 from mgsim.config.tools import PtxasConfig
+from mgsim.config.topology import TopologyConfig
 
 MODES = ("timing", "functional")
 
@@ -18,5 +19,15 @@ class MachineConfig:
     mode: str = one_of(*MODES)
     keep_intermediates: bool = False
     gpu: GpuConfig = field(default_factory=GpuConfig)
+    gpus: dict[str, GpuConfig] = field(default_factory=dict)
+    topology: TopologyConfig = field(default_factory=TopologyConfig)
     ptxas: PtxasConfig = field(default_factory=PtxasConfig)
     execution: ExecutionConfig = field(default_factory=ExecutionConfig)
+
+    def gpu_of(self, index: int) -> GpuConfig:
+        return self.gpus.get(str(index), self.gpu)
+
+    def check(self) -> None:
+        for index in self.gpus:
+            if index not in map(str, range(self.num_gpus)):
+                raise Impossible(f"gpus.{index}", f"is not one of the GPUs 0 to {self.num_gpus - 1}")

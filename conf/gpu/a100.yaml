@@ -1,0 +1,20 @@
+# NVIDIA A100-SXM4-80GB.
+defaults:
+  - h100
+  - _self_
+  - override timing: a100
+  - override system: a100
+  - override links: a100
+
+name: NVIDIA A100-SXM4-80GB
+compute_capability: 80
+occupancy_sm_number: 80
+num_sms: 108  # data sheet
+clock_mhz: 1410  # data sheet: boost clock
+memory_bytes: 85899345920  # data sheet
+
+limits:  # where CUDA's technical specifications for compute capability 8.0 differ from 9.0
+  shared_bytes_per_sm: 167936
+  shared_bytes_per_block: 166912
+  shared_carve_outs_kb: [8, 16, 32, 64, 100, 132, 164]
+  blocks_per_cluster: 1

@@ -1,0 +1,4 @@
+# The H100's values, except where the V100's data sheet says otherwise.
+defaults:
+  - h100
+  - _self_

@@ -1,0 +1,46 @@
+"""How the GPUs are connected: `conf/topology/`. Bandwidths are for each direction, in 10⁹ bytes a second."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from mgsim.config.checks import Impossible, non_negative, one_of, positive, rule
+
+NODE_KINDS = ("cpu", "switch", "adapter")
+LINK_KINDS = ("nvlink", "pcie", "socket", "network")
+
+
+@dataclass
+class LinkRule:
+    """One link, or a family of them: `{...}` in an end's name is arithmetic on the GPU numbers `i` and `j`."""
+
+    ends: list[str] = rule(lambda ends: len(ends) == 2, "a list of 2 nodes")
+    kind: str = one_of(*LINK_KINDS)
+    where: str | None = None
+    lanes: int | None = positive(None)
+    bandwidth_gb_s: float | None = positive(None)
+    latency_ns: float | None = non_negative(None)
+    reverse_bandwidth_gb_s: float | None = positive(None)
+    reverse_latency_ns: float | None = non_negative(None)
+    peer_access: bool = True
+
+
+@dataclass
+class TopologyConfig:
+    name: str = "custom"
+    file: str | None = None
+    max_gpus: int | None = positive(None)
+    gpus_forward: bool = False
+    parameters: dict[str, int] = field(default_factory=dict)
+    nodes: dict[str, str] = field(default_factory=dict)
+    links: dict[str, LinkRule] = field(default_factory=dict)
+    pcie_switch_latency_ns: float = non_negative()
+    socket_gb_s: float = positive()
+    socket_latency_ns: float = non_negative()
+    network_gb_s: float = positive()
+    network_latency_ns: float = non_negative()
+
+    def check(self) -> None:
+        for name, kind in self.nodes.items():
+            if kind not in NODE_KINDS:
+                raise Impossible(f"nodes.{name}", f"must be one of {', '.join(NODE_KINDS)}, not {kind!r}")

@@ -1,0 +1,10 @@
+"""The links between GPUs and the host.
+
+`wiring` turns a topology's rules, or the matrix that `smi` reads, into a list of links. `routing` finds paths over
+them, `flows` shares their bandwidth, and `fabric` is what the rest of the machine uses.
+"""
+
+from mgsim.system.interconnect.fabric import Fabric, LinkTraffic
+from mgsim.system.interconnect.flows import Channel, Route
+
+__all__ = ["Channel", "Fabric", "LinkTraffic", "Route"]

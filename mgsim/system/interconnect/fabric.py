@@ -1,0 +1,121 @@
+"""A machine's links, as copies, collectives and kernels use them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import simpy
+
+from mgsim.config import MachineConfig
+from mgsim.system.interconnect.flows import GB_S, Channel, FlowScheduler, Route
+from mgsim.system.interconnect.routing import Router
+from mgsim.system.interconnect.wiring import pcie_gb_s, wire
+
+
+@dataclass(frozen=True)
+class LinkTraffic:
+    """What one direction of a link has carried."""
+
+    source: str
+    destination: str
+    kind: str
+    bandwidth_gb_s: float
+    nbytes: int
+    busy_ns: list[tuple[float, float]]
+    """The start and end of each period in which it carried something."""
+
+
+class Fabric:
+    """Endpoints are GPU indices and HOST, which is the memory of the CPU nearest to the other endpoint."""
+
+    def __init__(self, env: simpy.Environment, config: MachineConfig) -> None:
+        self.graph = wire(config)
+        """Nodes (`gpu0`, `cpu`...) have a `kind`; directed edges have `kind`, `bandwidth_gb_s` and `latency_ns`."""
+        self.router = Router(self.graph)
+        self._config = config
+        self._flows = FlowScheduler(env)
+        self._routes: dict[tuple[int, int], Route] = {}
+        self._copy_routes: dict[tuple[int, int, bool], Route] = {}
+        self._bounce_buffers: dict[int, Channel] = {}
+
+    def transfer(self, source: int, destination: int, nbytes: int, *, direct: bool = True) -> simpy.Event:
+        """Starts a copy. Alone, it ends after its route's latency plus its size over the slowest link's bandwidth.
+
+        Between GPUs of one node it is staged through the host, unless it is `direct` and they can have peer access.
+        """
+        key = source, destination, direct
+        if key not in self._copy_routes:
+            self._copy_routes[key] = self._copy_route(*key)
+        return self._flows.start(self._copy_routes[key], nbytes)
+
+    def start(self, route: Route, nbytes: float) -> simpy.Event:
+        """Starts a flow over any set of channels."""
+        return self._flows.start(route, nbytes)
+
+    def route(self, source: int, destination: int) -> Route:
+        if (source, destination) not in self._routes:
+            channels = [edge["channel"] for edge in self.router.edges(self.path(source, destination))]
+            latency_ps = sum(channel.latency_ps for channel in channels)
+            self._routes[source, destination] = Route(((channel, 1.0) for channel in channels), latency_ps)
+        return self._routes[source, destination]
+
+    def path(self, source: int, destination: int) -> list[str]:
+        """The nodes on the way, both ends included."""
+        if source == destination:
+            return []
+        if source < 0:
+            return self.router.from_host(f"gpu{destination}")
+        if destination < 0:
+            return self.router.from_host(f"gpu{source}")[::-1]
+        return self.router.between(f"gpu{source}", f"gpu{destination}")
+
+    def latency_ps(self, source: int, destination: int) -> int:
+        """One way, without staging."""
+        return self.route(source, destination).latency_ps
+
+    def can_access_peer(self, gpu: int, peer: int) -> bool:
+        return (
+            gpu != peer
+            and all(self._config.gpu_of(index).links.peer_access for index in (gpu, peer))
+            and all(edge["peer_access"] for edge in self.router.edges(self.path(gpu, peer)))
+        )
+
+    def traffic(self) -> list[LinkTraffic]:
+        """For each direction of each link, the flows that have ended so far."""
+        return [
+            LinkTraffic(
+                source,
+                destination,
+                edge["kind"],
+                edge["bandwidth_gb_s"],
+                round(edge["channel"].nbytes),
+                [(start / 1000, end / 1000) for start, end in edge["channel"].busy_ps],
+            )
+            for source, destination, edge in self.graph.edges(data=True)
+        ]
+
+    def _copy_route(self, source: int, destination: int, direct: bool) -> Route:
+        route = self.route(source, destination)
+        if min(source, destination) < 0 or source == destination:
+            return route
+        over_network = any(channel.kind == "network" for channel, _ in route.shares)
+        if over_network or (direct and self.can_access_peer(source, destination)):
+            return route
+        return self._staged_route(source, destination)
+
+    def _staged_route(self, source: int, destination: int) -> Route:
+        """Up to the host and down again, in pipelined pieces."""
+        up, down = self.path(source, -1), self.path(-1, destination)
+        across = self.router.between(up[-1], down[0])
+        channels = [edge["channel"] for part in (up, across, down) for edge in self.router.edges(part)]
+        ports = [self._config.gpu_of(index).links for index in (source, destination)]
+        rate = min(channel.rate for channel in channels) * min(port.staging_efficiency for port in ports)
+        latency_ps = sum(channel.latency_ps for channel in channels)
+        latency_ps += round(max(port.staging_latency_ns for port in ports) * 1000)
+        channels += [self._bounce_buffer(source), self._bounce_buffer(destination)]
+        return Route(((channel, 1.0) for channel in channels), latency_ps, rate)
+
+    def _bounce_buffer(self, gpu: int) -> Channel:
+        """A GPU's staged copies, in and out together, get no more than one direction of its PCIe link carries."""
+        rate = pcie_gb_s(self._config.gpu_of(gpu).links) * GB_S
+        return self._bounce_buffers.setdefault(gpu, Channel(f"gpu{gpu}", f"gpu{gpu}", "staging", rate, 0))

@@ -1,0 +1,177 @@
+"""Transfers as fluid flows that share links max-min fairly. Rates are in bytes per picosecond."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import simpy
+
+GB_S = 1e-3
+"""10⁹ bytes a second, in bytes per picosecond."""
+_ROUNDING = 1 + 1e-9
+
+
+@dataclass(slots=True, eq=False)
+class Channel:
+    """One direction of a link."""
+
+    source: str
+    destination: str
+    kind: str
+    rate: float
+    latency_ps: int
+    flows: dict[Flow, float] = field(default_factory=dict, repr=False)
+    """The flows that use it now, with the bytes that it carries for each of theirs."""
+    demand: float = 0.0
+    """The rate that it would carry if each of them ran as if alone."""
+    nbytes: float = 0.0
+    busy_since_ps: int = 0
+    busy_ps: list[tuple[int, int]] = field(default_factory=list, repr=False)
+
+    @property
+    def contended(self) -> bool:
+        return self.demand > self.rate * _ROUNDING
+
+
+class Route:
+    """The channels that a flow uses, each with the bytes it carries for one byte of the flow."""
+
+    __slots__ = ("latency_ps", "rate", "shares")
+
+    def __init__(self, shares: Iterable[tuple[Channel, float]], latency_ps: int, rate: float = math.inf) -> None:
+        merged: dict[Channel, float] = {}
+        for channel, share in shares:
+            merged[channel] = merged.get(channel, 0.0) + share
+        self.shares = tuple(merged.items())
+        self.latency_ps = latency_ps
+        self.rate = min([rate, *(channel.rate / share for channel, share in self.shares)])
+        """Of a flow that is alone."""
+
+
+class Flow(simpy.Event):
+    """Bytes on their way. As an event, it happens when the last of them arrives."""
+
+    def __init__(self, env: simpy.Environment, route: Route, nbytes: float) -> None:
+        super().__init__(env)
+        self.route, self.nbytes = route, nbytes
+        self.rate = 0.0
+        self.bytes_left = nbytes
+        self.updated_ps = int(env.now)
+        self.timer: simpy.Event | None = None
+
+    def arrive(self) -> None:
+        self._ok, self._value = True, None
+        self.env.schedule(self, delay=self.route.latency_ps)
+
+
+class FlowScheduler:
+    """Starts and ends flows. A change costs work only for the flows that it can reach through full channels."""
+
+    def __init__(self, env: simpy.Environment) -> None:
+        self._env = env
+        self._disturbed: dict[Flow, None] = {}
+
+    def start(self, route: Route, nbytes: float) -> Flow:
+        flow = Flow(self._env, route, nbytes)
+        if nbytes <= 0 or route.rate == math.inf:
+            flow.arrive()
+            return flow
+        crowded = False
+        for channel, share in route.shares:
+            channel.demand += share * route.rate
+            if channel.flows:
+                crowded = crowded or channel.contended
+            else:
+                channel.busy_since_ps = flow.updated_ps
+            channel.flows[flow] = share
+        if crowded:
+            self._disturb((flow,))
+        else:
+            self._set_rate(flow, route.rate)
+        return flow
+
+    def _set_rate(self, flow: Flow, rate: float) -> None:
+        if rate == flow.rate:
+            return
+        now = int(self._env.now)
+        flow.bytes_left = max(0.0, flow.bytes_left - flow.rate * (now - flow.updated_ps))
+        flow.rate, flow.updated_ps = rate, now
+        flow.timer = self._env.timeout(round(flow.bytes_left / rate), flow)
+        flow.timer.callbacks.append(self._end)
+
+    def _end(self, timer: simpy.Event) -> None:
+        flow = timer.value
+        assert isinstance(flow, Flow)
+        if flow.timer is not timer:
+            return
+        flow.timer = None
+        now = int(self._env.now)
+        for channel, share in flow.route.shares:
+            del channel.flows[flow]
+            channel.nbytes += share * flow.nbytes
+            if not channel.flows:
+                channel.demand = 0.0
+                _extend(channel.busy_ps, channel.busy_since_ps, now)
+                continue
+            if channel.contended:
+                self._disturb(channel.flows)
+            channel.demand -= share * flow.route.rate
+        self._disturbed.pop(flow, None)
+        flow.arrive()
+
+    def _disturb(self, flows: Iterable[Flow]) -> None:
+        """Has rates worked out again, once for all the changes of this instant."""
+        if not self._disturbed:
+            self._env.timeout(0).callbacks.append(self._reshare)
+        self._disturbed.update(dict.fromkeys(flows))
+
+    def _reshare(self, _: simpy.Event) -> None:
+        disturbed, self._disturbed = self._disturbed, {}
+        for flow, rate in _fair_rates(*_reach(disturbed)).items():
+            self._set_rate(flow, rate)
+
+
+def _extend(intervals: list[tuple[int, int]], start: int, end: int) -> None:
+    if intervals and intervals[-1][1] == start:
+        start = intervals.pop()[0]
+    intervals.append((start, end))
+
+
+def _reach(seeds: Iterable[Flow]) -> tuple[list[Flow], list[Channel]]:
+    """The flows that compete with these, directly or through others, and the channels that they compete for."""
+    flows = list(seeds)
+    seen = set(flows)
+    channels: dict[Channel, None] = {}
+    for flow in flows:
+        for channel, _ in flow.route.shares:
+            if channel not in channels and channel.contended:
+                channels[channel] = None
+                flows += [other for other in channel.flows if other not in seen]
+                seen.update(channel.flows)
+    return flows, list(channels)
+
+
+def _fair_rates(flows: list[Flow], channels: list[Channel]) -> dict[Flow, float]:
+    """Progressive filling: all rates rise together, and a flow stops at its own limit or when a channel is full."""
+    spare = {channel: channel.rate for channel in channels}
+    rising = {channel: sum(channel.flows.values()) for channel in channels}
+    limits: list[tuple[float, int, Flow | Channel]] = [(flow.route.rate, n, flow) for n, flow in enumerate(flows)]
+    limits += [(spare[channel] / rising[channel], n, channel) for n, channel in enumerate(channels, len(flows))]
+    heapq.heapify(limits)
+    rates: dict[Flow, float] = {}
+    while len(rates) < len(flows):
+        level, order, limit = heapq.heappop(limits)
+        stopped = [flow for flow in (limit.flows if isinstance(limit, Channel) else (limit,)) if flow not in rates]
+        if stopped and isinstance(limit, Channel) and spare[limit] / rising[limit] > level * _ROUNDING:
+            heapq.heappush(limits, (spare[limit] / rising[limit], order, limit))
+            continue
+        for flow in stopped:
+            rates[flow] = level
+            for channel, share in flow.route.shares:
+                if channel in spare:
+                    spare[channel] -= share * level
+                    rising[channel] -= share
+    return rates
