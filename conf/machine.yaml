@@ -17,6 +17,15 @@ topology:  # what all topologies share
   network_gb_s: 47  # NDR InfiniBand, 400 Gb/s: NCCL is expected to reach 46-48 GB/s for each adapter
   network_latency_ns: 500  # from an adapter to a switch; an estimate
 
+collectives:
+  algorithms:  # the classes that the tuner chooses among; add your own with +collectives.algorithms.NAME=MODULE.CLASS
+    ring: mgsim.system.collectives.Ring
+    tree: mgsim.system.collectives.Tree
+    in_switch: mgsim.system.collectives.InSwitch
+    direct: mgsim.system.collectives.Direct
+  algorithm: auto  # or a name from above, which then runs every collective that it can
+  protocol: auto  # or ll, ll128 or simple, likewise
+
 ptxas:
   path: null  # by default $PTXAS_CUDA_INSTALL_PATH/bin/ptxas, or else the one in NVIDIA's wheel
   timeout_s: 120

@@ -5,6 +5,7 @@ defaults:
   - override timing: a100
   - override system: a100
   - override links: a100
+  - override collectives: a100
 
 name: NVIDIA A100-SXM4-80GB
 compute_capability: 80

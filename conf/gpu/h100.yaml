@@ -3,6 +3,7 @@ defaults:
   - timing: h100
   - system: h100
   - links: h100
+  - collectives: h100
   - _self_
 
 name: NVIDIA H100 80GB HBM3

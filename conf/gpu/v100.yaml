@@ -5,6 +5,7 @@ defaults:
   - override timing: v100
   - override system: v100
   - override links: v100
+  - override collectives: v100
 
 name: Tesla V100-SXM2-32GB
 compute_capability: 70

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from omegaconf import MISSING
 
 from mgsim.config.checks import Impossible, between, non_negative, positive, rule
+from mgsim.config.collectives import GpuCollectivesConfig
 from mgsim.config.links import LinksConfig
 from mgsim.config.system import GpuSystemConfig
 from mgsim.config.timing import TimingConfig
@@ -54,3 +55,4 @@ class GpuConfig:
     timing: TimingConfig = field(default_factory=TimingConfig)
     system: GpuSystemConfig = field(default_factory=GpuSystemConfig)
     links: LinksConfig = field(default_factory=LinksConfig)
+    collectives: GpuCollectivesConfig = field(default_factory=GpuCollectivesConfig)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from mgsim.config.checks import Impossible, between, one_of
+from mgsim.config.collectives import CollectivesConfig
 from mgsim.config.execution import ExecutionConfig
 from mgsim.config.gpu import GpuConfig
 from mgsim.config.tools import PtxasConfig
@@ -21,6 +22,7 @@ class MachineConfig:
     gpu: GpuConfig = field(default_factory=GpuConfig)
     gpus: dict[str, GpuConfig] = field(default_factory=dict)
     topology: TopologyConfig = field(default_factory=TopologyConfig)
+    collectives: CollectivesConfig = field(default_factory=CollectivesConfig)
     ptxas: PtxasConfig = field(default_factory=PtxasConfig)
     execution: ExecutionConfig = field(default_factory=ExecutionConfig)
 

@@ -1,0 +1,55 @@
+"""Collectives: the algorithms in `conf/machine.yaml`, and what they cost on a GPU in `conf/gpu/collectives/`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from omegaconf import MISSING
+
+from mgsim.config.checks import Impossible, between, non_negative, one_of, positive
+
+PROTOCOLS = ("ll", "ll128", "simple")
+
+
+@dataclass
+class ProtocolConfig:
+    """How a rank hands data to the next one and tells it so."""
+
+    base_ns: float = non_negative()
+    hop_ns: float = non_negative()
+    hop_trips: int = non_negative()
+    slice_ns: float = non_negative()
+    payload_fraction: float = between(0.001, 1)
+    max_gb_s: float | None = positive(None)
+    needs_nvlink: bool = False
+
+
+@dataclass
+class GpuCollectivesConfig:
+    ll: ProtocolConfig = field(default_factory=ProtocolConfig)
+    ll128: ProtocolConfig = field(default_factory=ProtocolConfig)
+    simple: ProtocolConfig = field(default_factory=ProtocolConfig)
+    link_efficiency: float = between(0.001, 1)
+    local_copy_gb_s: float = positive()
+    tree_efficiency: float = between(0.001, 1)
+    direct_efficiency: float = between(0.001, 1)
+    direct_setup_ns: float = non_negative()
+    in_switch: bool = MISSING
+    in_switch_efficiency: float = between(0.001, 1)
+    in_switch_setup_ns: float = non_negative()
+    max_blocks: int = positive()
+    bytes_per_block: int = positive()
+    threads_per_block: int = between(1, 1024)
+    registers_per_thread: int = between(1, 255)
+    shared_bytes_per_block: int = non_negative()
+
+
+@dataclass
+class CollectivesConfig:
+    algorithms: dict[str, str] = field(default_factory=dict)
+    algorithm: str = "auto"
+    protocol: str = one_of("auto", *PROTOCOLS)
+
+    def check(self) -> None:
+        if self.algorithm not in ("auto", *self.algorithms):
+            raise Impossible("algorithm", f"must be one of auto, {', '.join(self.algorithms)}, not {self.algorithm!r}")

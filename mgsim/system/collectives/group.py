@@ -1,0 +1,116 @@
+"""The ranks of a communicator as an algorithm sees them: who is near whom, and the rings that they can form."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence
+
+import networkx as nx
+
+from mgsim.config import MachineConfig
+from mgsim.system.interconnect import Channel, Fabric
+
+_SEARCH_STEPS_PER_RANK = 200
+
+
+class Group:
+    """An end of a message is a rank, or the name of a node in `fabric.graph`."""
+
+    def __init__(self, fabric: Fabric, config: MachineConfig, gpus: Sequence[int]) -> None:
+        self.fabric = fabric
+        self.gpus = tuple(gpus)
+        """The GPU of each rank."""
+        self.size = len(self.gpus)
+        self._costs = [config.gpu_of(gpu).collectives for gpu in self.gpus]
+        self.costs = max(self._costs, key=lambda costs: costs.ll.base_ns)
+        """`gpu.collectives` of the slowest kind of GPU, which sets the pace."""
+
+    def channels(self, source: int | str, destination: int | str) -> list[Channel]:
+        router = self.fabric.router
+        return [edge["channel"] for edge in router.edges(router.between(self._name(source), self._name(destination)))]
+
+    @functools.cached_property
+    def nodes(self) -> list[list[int]]:
+        """The ranks in each computer, in the order of their GPUs."""
+        graph = self.fabric.graph
+        inside = nx.subgraph_view(graph, filter_edge=lambda a, b: graph.edges[a, b]["kind"] != "network")
+        computer = {name: n for n, names in enumerate(nx.weakly_connected_components(inside)) for name in names}
+        nodes: dict[int, list[int]] = {}
+        for rank in sorted(range(self.size), key=self.gpus.__getitem__):
+            nodes.setdefault(computer[self._name(rank)], []).append(rank)
+        return list(nodes.values())
+
+    @functools.cached_property
+    def reducing_switch(self) -> str | None:
+        """A switch that every rank has NVLinks to, if the GPUs can have it reduce for them."""
+        graph = self.fabric.graph
+        if not all(costs.in_switch for costs in self._costs):
+            return None
+        for node in graph[self._name(0)]:
+            edges = (graph.get_edge_data(self._name(rank), node, {}) for rank in range(self.size))
+            if graph.nodes[node]["kind"] == "switch" and all(edge.get("kind") == "nvlink" for edge in edges):
+                return node
+        return None
+
+    @functools.cached_property
+    def rails(self) -> list[list[list[int]]]:
+        """Ways to chain each computer's ranks. Together they use every NVLink, and leave by every GPU's adapter."""
+        cycles = [self._cycles(ranks) for ranks in self.nodes]
+        if len(cycles) == 1:
+            return [[cycle] for cycle in cycles[0]]
+        turns = range(max(map(len, self.nodes)))
+        return [
+            [_rotated(own[choice % len(own)], turn) for own in cycles]
+            for choice in range(max(map(len, cycles)))
+            for turn in turns
+        ]
+
+    @functools.cached_property
+    def rings(self) -> list[list[int]]:
+        """Orders of all ranks, which carry equal parts of the data."""
+        return [list(itertools.chain(*rail)) for rail in self.rails]
+
+    def _name(self, end: int | str) -> str:
+        return end if isinstance(end, str) else f"gpu{self.gpus[end]}"
+
+    def _cycles(self, ranks: list[int]) -> list[list[int]]:
+        """Packs cycles into the direct links between the GPUs. Without one, neighbours by number follow each other."""
+        graph = self.fabric.graph
+        rank_at = {self._name(rank): rank for rank in ranks}
+        spare = {
+            rank: {rank_at[peer]: edge["bandwidth_gb_s"] for peer, edge in graph[name].items() if peer in rank_at}
+            for name, rank in rank_at.items()
+        }
+        widths = [width for peers in spare.values() for width in peers.values()]
+        if len(ranks) < 3 or not widths:
+            return [ranks]
+        # Half a link at a time: four fully connected GPUs have three cycles, and each link is in two of them.
+        share = max(min(widths) / 2, max(widths) / 16)
+        cycles: list[list[int]] = []
+        while cycle := _widest_cycle(spare, share * 0.999):
+            cycles += [cycle, cycle[::-1]]
+            for a, b in itertools.pairwise([*cycle, cycle[0]]):
+                spare[a][b] -= share
+                spare[b][a] -= share
+        return cycles or [ranks, ranks[::-1]]
+
+
+def _rotated(cycle: list[int], turn: int) -> list[int]:
+    return cycle[turn % len(cycle) :] + cycle[: turn % len(cycle)]
+
+
+def _widest_cycle(spare: dict[int, dict[int, float]], needed: float) -> list[int] | None:
+    """A bounded depth-first search for a cycle through all ranks, which tries the least used links first."""
+    first = next(iter(spare))
+    paths = [[first]]
+    for _ in range(_SEARCH_STEPS_PER_RANK * len(spare)):
+        if not paths:
+            break
+        path = paths.pop()
+        peers = spare[path[-1]]
+        if len(path) == len(spare) and peers.get(first, 0) >= needed:
+            return path
+        onward = [peer for peer in peers.keys() - set(path) if peers[peer] >= needed]
+        paths += [[*path, peer] for peer in sorted(onward, key=lambda peer: (peers[peer], -peer))]
+    return None

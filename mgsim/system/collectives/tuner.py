@@ -1,0 +1,115 @@
+"""Picks the algorithm and protocol that would be quickest on an idle machine, as NCCL's tuner does."""
+
+from __future__ import annotations
+
+import functools
+import math
+import pkgutil
+from collections import defaultdict
+from dataclasses import dataclass
+
+from mgsim.config.collectives import CollectivesConfig, ProtocolConfig
+from mgsim.errors import ConfigError
+from mgsim.system.collectives.algorithms import Algorithm, Schedule
+from mgsim.system.collectives.group import Group
+from mgsim.system.interconnect import Channel, Route
+from mgsim.system.interconnect.flows import GB_S
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A collective of one size, as one flow over all the links that it uses."""
+
+    algorithm: str
+    protocol: str
+    route: Route
+    flow_bytes: float
+    duration_ps: int
+    """With nothing else running."""
+    memory_bytes: int
+    """What the busiest rank reads and writes."""
+
+
+class _Candidate:
+    def __init__(self, algorithm: str, schedule: Schedule, group: Group) -> None:
+        self.algorithm, self.schedule, self.costs = algorithm, schedule, group.costs
+        self.loads: dict[Channel, float] = defaultdict(float)
+        sent, received = [0.0] * group.size, [0.0] * group.size
+        self.over_nvlink = True
+        for source, destination, amount in schedule.sends:
+            channels = group.channels(source, destination)
+            for channel in channels:
+                self.loads[channel] += amount
+            kinds = {channel.kind for channel in channels}
+            self.over_nvlink &= "network" in kinds or kinds <= {"nvlink"}
+            for totals, end in ((sent, source), (received, destination)):
+                if isinstance(end, int):
+                    totals[end] += amount
+        self.most_sent = max(sent)
+        self.most_moved = max(map(sum, zip(sent, received, strict=True))) + schedule.local_copy
+        self.link_ps_per_byte = max((load / channel.rate for channel, load in self.loads.items()), default=0.0)
+        self.trips_ps = sum(channel.latency_ps for step in schedule.steps for channel in group.channels(*step))
+
+    def protocols(self) -> list[str]:
+        return [name for name in self.schedule.protocols if self.over_nvlink or not self._protocol(name).needs_nvlink]
+
+    def times_ps(self, protocol_name: str, nbytes: int) -> tuple[float, float]:
+        """The part that does not depend on the size, and the part that does."""
+        schedule, costs, protocol = self.schedule, self.costs, self._protocol(protocol_name)
+        latency_ns = protocol.base_ns + schedule.setup_ns + len(schedule.steps) * protocol.hop_ns
+        per_byte = self.link_ps_per_byte / (protocol.payload_fraction * costs.link_efficiency * schedule.efficiency)
+        if protocol.max_gb_s is not None:
+            per_byte = max(per_byte, self.most_sent / (protocol.max_gb_s * GB_S))
+        streaming = nbytes * per_byte
+        # Each of k slices costs slice_ns, and one slice overlaps with nothing: k·slice + streaming/k at the best k.
+        pipelining = 2 * math.sqrt(protocol.slice_ns * 1000 * streaming)
+        copying = nbytes * schedule.local_copy / (costs.local_copy_gb_s * GB_S)
+        return latency_ns * 1000 + protocol.hop_trips * self.trips_ps, streaming + pipelining + copying
+
+    def plan(self, protocol: str, nbytes: int) -> Plan:
+        latency_ps, moving_ps = self.times_ps(protocol, nbytes)
+        # Measured in the bytes on its busiest channel, the flow gets the same share of that as a copy would.
+        busiest = max(self.loads.values(), default=1.0)
+        flow_bytes = nbytes * busiest / self._protocol(protocol).payload_fraction
+        shares = ((channel, load / busiest) for channel, load in self.loads.items() if load > 0)
+        route = Route(shares, round(latency_ps), flow_bytes / moving_ps if moving_ps else math.inf)
+        memory_bytes = round(nbytes * self.most_moved)
+        return Plan(self.algorithm, protocol, route, flow_bytes, round(latency_ps + moving_ps), memory_bytes)
+
+    def _protocol(self, name: str) -> ProtocolConfig:
+        protocol: ProtocolConfig = getattr(self.costs, name)
+        return protocol
+
+
+class Tuner:
+    def __init__(self, group: Group, config: CollectivesConfig) -> None:
+        self._group, self._config = group, config
+        self._algorithms = {name: _make(name, target) for name, target in config.algorithms.items()}
+        self._candidates = functools.cache(self._find_candidates)
+        self.plan = functools.lru_cache(maxsize=1024)(self._plan)
+
+    def _plan(self, kind: str, nbytes: int, root: int = 0) -> Plan:
+        choices = [(each, protocol) for each in self._candidates(kind, root) for protocol in each.protocols()]
+        if not choices:
+            raise ConfigError(f"none of collectives.algorithms can run {kind} on GPUs {list(self._group.gpus)}")
+        choices = [choice for choice in choices if choice[1] == self._config.protocol] or choices
+        candidate, protocol = min(choices, key=lambda choice: sum(choice[0].times_ps(choice[1], nbytes)))
+        return candidate.plan(protocol, nbytes)
+
+    def _find_candidates(self, kind: str, root: int) -> list[_Candidate]:
+        if self._group.size == 1:
+            return [_Candidate("local", Schedule([], [], local_copy=1, protocols=["ll"]), self._group)]
+        schedules = {name: each.schedule(kind, self._group, root) for name, each in self._algorithms.items()}
+        if forced := schedules.get(self._config.algorithm):
+            schedules = {self._config.algorithm: forced}
+        return [_Candidate(name, schedule, self._group) for name, schedule in schedules.items() if schedule]
+
+
+def _make(name: str, target: str) -> Algorithm:
+    try:
+        algorithm: Algorithm = pkgutil.resolve_name(target)()
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ConfigError(f"collectives.algorithms.{name}: {target} is not a class that can be imported") from error
+    if not hasattr(algorithm, "schedule"):
+        raise ConfigError(f"collectives.algorithms.{name}: {target} has no method schedule(kind, group, root)")
+    return algorithm

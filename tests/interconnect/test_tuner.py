@@ -1,0 +1,74 @@
+import pytest
+import simpy
+
+from mgsim.config import compose_machine
+from mgsim.errors import ConfigError
+from mgsim.system.collectives import Group
+from mgsim.system.collectives.tuner import Tuner
+from mgsim.system.interconnect import Fabric
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+
+
+def tuner_of(overrides, gpus=None):
+    config = compose_machine(overrides.split())
+    fabric = Fabric(simpy.Environment(), config)
+    return Tuner(Group(fabric, config, gpus or range(config.num_gpus)), config.collectives)
+
+
+def test_small_messages_go_for_latency_and_large_ones_for_bandwidth():
+    tuner = tuner_of("num_gpus=8")
+    plans = [tuner.plan("all_reduce", nbytes) for nbytes in (KIB, 4 * MIB, GIB)]
+    assert [f"{plan.algorithm} {plan.protocol}" for plan in plans] == ["ring ll", "ring ll128", "in_switch simple"]
+
+
+def test_a_tree_wins_between_many_computers_until_the_message_is_large():
+    tuner = tuner_of("num_gpus=64 topology=infiniband")
+    assert [tuner.plan("all_reduce", nbytes).algorithm for nbytes in (KIB, 4 * GIB)] == ["tree", "ring"]
+
+
+def test_an_algorithm_and_a_protocol_can_be_forced_where_they_apply():
+    tuner = tuner_of("num_gpus=8 collectives.algorithm=tree collectives.protocol=simple")
+    plans = [tuner.plan(kind, KIB) for kind in ("all_reduce", "all_gather")]
+    assert [f"{plan.algorithm} {plan.protocol}" for plan in plans] == ["tree simple", "ring simple"]
+
+
+def test_ll128_is_not_used_over_pcie():
+    tuner = tuner_of("num_gpus=4 topology=pcie")
+    assert {tuner.plan("all_reduce", 1 << bits).protocol for bits in range(8, 30)} == {"ll", "simple"}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "gb_s"),
+    [
+        ("num_gpus=8 topology=dgx1 gpu=v100", 6 * 24.2 * 0.83),
+        ("num_gpus=4 topology=mesh", 378 * 0.98),
+        ("num_gpus=8 topology=ring", 378 * 0.98),
+        ("num_gpus=4 topology=pcie", 55 * 0.98),
+        ("num_gpus=16 topology=infiniband", 8 * 47 * 0.98),
+    ],
+)
+def test_rings_use_all_of_a_gpus_links(overrides, gb_s):
+    nbytes, ranks = 1 << 40, compose_machine(overrides.split()).num_gpus
+    copying_ps = nbytes / ranks / compose_machine(overrides.split()).gpu.collectives.local_copy_gb_s * 1000
+    sending_ps = tuner_of(overrides).plan("all_gather", nbytes).duration_ps - copying_ps
+    assert nbytes * (ranks - 1) / ranks / sending_ps * 1000 == pytest.approx(gb_s, rel=0.01)
+
+
+def test_the_order_of_the_ranks_does_not_change_the_time():
+    orders = [0, 1, 2, 3, 4, 5], [4, 0, 5, 2, 1, 3]
+    times = {tuner_of("num_gpus=8 topology=pcie", gpus).plan("all_reduce", GIB).duration_ps for gpus in orders}
+    assert len(times) == 1
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("collectives.algorithm=star", "collectives.algorithm must be one of auto, ring"),
+        ("+collectives.algorithms.star=nowhere.Star", "collectives.algorithms.star: nowhere.Star is not a class"),
+        ("~collectives.algorithms.direct", "none of collectives.algorithms can run all_to_all"),
+    ],
+)
+def test_a_missing_algorithm_is_named(override, message):
+    with pytest.raises(ConfigError, match=message):
+        tuner_of(f"num_gpus=2 {override}").plan("all_to_all", KIB)
