@@ -1,1 +1,15 @@
-"""What compiled code is made with: structures that Python, Numba and LLVM share, and cached compilation."""
+"""What compiled code is made with.
+
+`structs` lays out the state that Python, Numba and the instruction handlers share. `functions` marks Python functions
+for Numba, `primitives` holds the few operations that Python lacks, and `machine_code` caches and loads object code.
+Numba itself is imported only when something is missing from the cache.
+"""
+
+from mgsim.native.functions import Entry, compiled, inlined
+from mgsim.native.primitives import address_of, call, copy_bytes, count_bits, fill_bytes, lowest_bit, prefetch, view
+from mgsim.native.structs import INLINE, Array, Struct, f32, f64, i8, i16, i32, i64, reserve, u8, u16, u32
+
+__all__ = [
+    "INLINE", "Array", "Entry", "Struct", "address_of", "call", "compiled", "copy_bytes", "count_bits", "f32", "f64",
+    "fill_bytes", "i8", "i16", "i32", "i64", "inlined", "lowest_bit", "prefetch", "reserve", "u8", "u16", "u32", "view",
+]  # fmt: skip

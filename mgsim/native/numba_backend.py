@@ -1,0 +1,106 @@
+"""Has Numba turn an `Entry` and its callees into one module of LLVM IR.
+
+Numba would optimise and generate code for every function again with each of its callers. Here it only infers types
+and emits IR, and `machine_code` optimises once, which is several times quicker.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, codegen, compiler, registry, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import typeof_impl
+
+from mgsim.native import numba_primitives
+from mgsim.native.functions import Compiled, Entry
+from mgsim.native.machine_code import SYMBOL
+from mgsim.native.numba_structs import StructType
+from mgsim.native.structs import Struct
+
+WORD = numba_primitives.WORD
+
+
+class _UnoptimisedLibrary(codegen.JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Pipeline(compiler.Compiler):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.state.library = _UnoptimisedLibrary(self.state.targetctx.codegen(), "mgsim")
+        self.state.flags.no_compile = True
+
+
+class _Dispatcher(registry.CPUDispatcher):
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        # A constant argument would otherwise get a copy of the function for itself.
+        return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
+
+    def get_overload(self, arguments: Any) -> Any:
+        return self.overloads[tuple(arguments)].fndesc
+
+    def add_overload(self, result: Any) -> None:
+        self.overloads[tuple(result.signature.args)] = result
+        self.targetctx.insert_user_function(result.fndesc, result.fndesc, [result.library])
+
+
+@functools.cache
+def _dispatcher(marked: Compiled) -> _Dispatcher:
+    options = {"nopython": True, "_nrt": False, "error_model": "numpy", "forceinline": marked.inline}
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return _Dispatcher(marked.function, targetoptions=options, pipeline_class=_Pipeline)
+
+
+@typeof_impl.register(Compiled)
+def _type_of_function(marked: Compiled, _: Any) -> Any:
+    return types.Dispatcher(_dispatcher(marked))
+
+
+_type_of_other_class = typeof_impl.dispatch(type)
+
+
+@typeof_impl.register(type)
+def _type_of_class(cls: type, context: Any) -> Any:
+    return types.TypeRef(StructType(cls)) if issubclass(cls, Struct) else _type_of_other_class(cls, context)
+
+
+@global_compiler_lock
+def llvm_ir(entry: Entry) -> str:
+    dispatcher = _dispatcher(entry)
+    parameters = tuple(
+        StructType(kind) if issubclass(kind, Struct) else types.int64 for kind in entry.parameter_types()
+    )
+    dispatcher.compile(parameters)
+    result = dispatcher.overloads[parameters]
+    whole = _UnoptimisedLibrary(result.library.codegen, SYMBOL)
+    whole.add_ir_module(_c_wrapper(result))
+    whole.add_linking_library(result.library)
+    whole.finalize()
+    return whole.get_llvm_str()
+
+
+def _c_wrapper(result: Any) -> ir.Module:
+    """Gives the function the C calling convention, with every argument and the result as 64 bits."""
+    context, signature = result.target_context, result.signature
+    module = context.create_module("wrapper")
+    wrapper = ir.Function(module, ir.FunctionType(WORD, [WORD] * len(signature.args)), SYMBOL)
+    builder = ir.IRBuilder(wrapper.append_basic_block())
+    arguments = [
+        builder.inttoptr(word, cgutils.voidptr_t) if isinstance(kind, StructType) else word
+        for word, kind in zip(wrapper.args, signature.args, strict=True)
+    ]
+    function = context.declare_function(module, result.fndesc)
+    _, value = context.call_conv.call_function(builder, function, signature.return_type, signature.args, arguments)
+    returns = signature.return_type
+    builder.ret(WORD(0) if returns == types.none else context.cast(builder, value, returns, types.int64))
+    return module

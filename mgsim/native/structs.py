@@ -1,0 +1,245 @@
+"""C-like structures, declared once and used by name from Python, Numba and LLVM.
+
+    class Warp(Struct):
+        pc: i32                               # a number; compiled code reads every integer as 64 bits
+        block: Block                          # a pointer, false when null
+        ops: Array[Op]                        # a pointer to the first of several
+        paths: Annotated[Array[Path], 32]     # that many, in place
+        fault: Annotated[Fault, INLINE]       # one, in place
+
+Nothing is bounds-checked. A structure that Python made keeps alive whatever Python assigns to its pointers.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import mmap
+from dataclasses import dataclass
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Generic,
+    NamedTuple,
+    Self,
+    TypeVar,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
+
+import numpy as np
+
+T = TypeVar("T")
+POINTER_BYTES = 8
+CACHE_LINE_BYTES = 64
+SMALL_BYTES = 1 << 16
+INLINE = "inline"
+
+
+@dataclass(frozen=True)
+class Number:
+    dtype: np.dtype
+
+
+@dataclass(frozen=True)
+class Pointer:
+    target: type[Struct]
+
+
+@dataclass(frozen=True)
+class Embedded:
+    target: type[Struct]
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """Elements that lie side by side: in place if `length` is given, and otherwise behind a pointer."""
+
+    element: Kind
+    length: int | None = None
+
+
+Kind = Number | Pointer | Embedded | Sequence
+
+i8 = Annotated[int, Number(np.dtype("i1"))]
+u8 = Annotated[int, Number(np.dtype("u1"))]
+i16 = Annotated[int, Number(np.dtype("i2"))]
+u16 = Annotated[int, Number(np.dtype("u2"))]
+i32 = Annotated[int, Number(np.dtype("i4"))]
+u32 = Annotated[int, Number(np.dtype("u4"))]
+i64 = Annotated[int, Number(np.dtype("i8"))]
+f32 = Annotated[float, Number(np.dtype("f4"))]
+f64 = Annotated[float, Number(np.dtype("f8"))]
+
+
+class Field(NamedTuple):
+    offset: int
+    kind: Kind
+
+
+def kind_of(annotation: Any) -> Kind:
+    if get_origin(annotation) is Annotated:
+        base, note = get_args(annotation)
+        if isinstance(note, Number):
+            return note
+        return Embedded(base) if note == INLINE else Sequence(_element_of(base), note)
+    return Sequence(_element_of(annotation)) if get_origin(annotation) is Array else Pointer(annotation)
+
+
+def _element_of(array_annotation: Any) -> Kind:
+    element = kind_of(get_args(array_annotation)[0])
+    return Embedded(element.target) if isinstance(element, Pointer) else element
+
+
+def dtype_of(kind: Kind) -> np.dtype:
+    match kind:
+        case Number(dtype):
+            return dtype
+        case Embedded(target):
+            return target.dtype()
+        case Sequence(element, int(length)):
+            return np.dtype((dtype_of(element), (length,)))
+    return np.dtype(np.int64)
+
+
+def is_in_place(kind: Kind) -> bool:
+    return isinstance(kind, Embedded) or (isinstance(kind, Sequence) and kind.length is not None)
+
+
+def reserve(nbytes: int) -> np.ndarray:
+    """Zero bytes that start on a cache line. A large amount costs host memory only where it is touched."""
+    if nbytes <= SMALL_BYTES:
+        padded = np.zeros(nbytes + CACHE_LINE_BYTES, np.uint8)
+        start = -padded.ctypes.data % CACHE_LINE_BYTES
+        return padded[start : start + nbytes]
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE
+    return np.frombuffer(mmap.mmap(-1, nbytes, flags=flags), np.uint8)
+
+
+# Lets a mapping exceed the host's memory on Linux; macOS needs no flag. Python names it only from 3.13 on.
+_NO_RESERVE = 0x4000 if hasattr(mmap, "MAP_POPULATE") else 0
+
+
+@functools.cache
+def _ctype(dtype: np.dtype) -> Any:
+    return np.ctypeslib.as_ctypes_type(dtype)
+
+
+def _read(kind: Kind, address: int, alive: dict[int, Any]) -> Any:
+    if isinstance(kind, Number):
+        return _ctype(kind.dtype).from_address(address).value
+    start = address if is_in_place(kind) else ctypes.c_int64.from_address(address).value
+    if isinstance(kind, Sequence):
+        return Array(start, kind.element, kind.length, alive)
+    return kind.target.at(start, alive)
+
+
+def _write(kind: Kind, address: int, value: Any, alive: dict[int, Any]) -> None:
+    if isinstance(kind, Number):
+        _ctype(kind.dtype).from_address(address).value = value
+    elif is_in_place(kind):
+        _read(kind, address, alive).numpy()[: len(value)] = value
+    else:
+        alive[address] = value
+        ctypes.c_int64.from_address(address).value = host_address(value)
+
+
+def host_address(target: Struct | Array[Any] | np.ndarray | None) -> int:
+    if target is None:
+        return 0
+    return target.ctypes.data if isinstance(target, np.ndarray) else target._address
+
+
+class Array(Generic[T]):
+    """Numbers or structures that lie side by side. A NumPy array can be assigned to a field of this type."""
+
+    def __init__(self, address: int, element: Kind, length: int | None, alive: dict[int, Any]) -> None:
+        self._address, self._element, self._length, self._alive = address, element, length, alive
+
+    @staticmethod
+    def over(values: np.ndarray) -> Array[Any]:
+        """Points at a contiguous NumPy array's numbers or records."""
+        return Array(values.ctypes.data, Number(values.dtype), values.size, {0: values})
+
+    def __getitem__(self, index: int) -> T:
+        return _read(self._element, self._address + index * dtype_of(self._element).itemsize, self._alive)
+
+    def __setitem__(self, index: int, value: T) -> None:
+        _write(self._element, self._address + index * dtype_of(self._element).itemsize, value, self._alive)
+
+    def numpy(self, length: int | None = None) -> np.ndarray:
+        """A view, for Python only. It does not keep the memory alive."""
+        dtype, count = dtype_of(self._element), self._length if length is None else length
+        assert count is not None
+        return np.frombuffer((ctypes.c_char * (count * dtype.itemsize)).from_address(self._address), dtype)
+
+
+class Struct:
+    """Calling a subclass makes a zeroed structure, with the given fields set."""
+
+    __slots__ = ("_address", "_alive")
+    if TYPE_CHECKING:
+        _address: int
+        _alive: dict[int, Any]
+
+    def __init__(self, **values: Any) -> None:
+        memory = reserve(self.nbytes())
+        object.__setattr__(self, "_address", memory.ctypes.data)
+        object.__setattr__(self, "_alive", {0: memory})
+        for name, value in values.items():
+            setattr(self, name, value)
+
+    @classmethod
+    def at(cls, address: int, alive: dict[int, Any] | None = None) -> Self:
+        struct = object.__new__(cls)
+        object.__setattr__(struct, "_address", address)
+        object.__setattr__(struct, "_alive", {} if alive is None else alive)
+        return struct
+
+    @classmethod
+    def array(cls, length: int) -> Array[Self]:
+        """That many zeroed structures."""
+        memory = reserve(length * cls.nbytes())
+        return Array(memory.ctypes.data, Embedded(cls), length, {0: memory})
+
+    @classmethod
+    @functools.cache
+    def dtype(cls) -> np.dtype:
+        return np.dtype([(name, dtype_of(kind)) for name, kind in cls._kinds().items()], align=True)
+
+    @classmethod
+    def nbytes(cls) -> int:
+        return cls.dtype().itemsize
+
+    @classmethod
+    @functools.cache
+    def fields(cls) -> dict[str, Field]:
+        offsets = cls.dtype().fields or {}
+        return {name: Field(offsets[name][1], kind) for name, kind in cls._kinds().items()}
+
+    @classmethod
+    @functools.cache
+    def _kinds(cls) -> dict[str, Kind]:
+        return {name: kind_of(hint) for name, hint in get_type_hints(cls, include_extras=True).items()}
+
+    def __bool__(self) -> bool:
+        return self._address != 0
+
+    if not TYPE_CHECKING:  # so that mypy still finds misspelt fields
+
+        def __getattr__(self, name: str) -> Any:
+            offset, kind = self._field(name)
+            return _read(kind, self._address + offset, self._alive)
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            offset, kind = self._field(name)
+            _write(kind, self._address + offset, value, self._alive)
+
+    @classmethod
+    def _field(cls, name: str) -> Field:
+        try:
+            return cls.fields()[name]
+        except KeyError:
+            raise AttributeError(f"{cls.__name__} has no field {name}") from None

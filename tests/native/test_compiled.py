@@ -1,0 +1,88 @@
+from __future__ import annotations
+
+import enum
+from typing import Annotated
+
+import numpy as np
+import pytest
+
+from mgsim import cache
+from mgsim.native import INLINE, Array, Entry, Struct, address_of, call, compiled, count_bits, f64, i32, i64, u32, view
+
+
+class Colour(enum.IntEnum):
+    RED = 3
+
+
+class Point(Struct):
+    x: i32
+    weight: f64
+
+
+class Node(Struct):
+    mask: u32
+    next: Node
+    origin: Annotated[Point, INLINE]
+    corners: Annotated[Array[Point], 2]
+    values: Array[i64]
+
+
+@compiled
+def total(node: Node, scale: int) -> int:
+    result = 0
+    while node:
+        result += scale * count_bits(node.mask) + node.values[1]
+        node = node.next
+    return result
+
+
+@Entry
+def visit(node: Node, callback: int) -> int:
+    node.corners[1].x = node.origin.x - 1
+    node.corners[1].weight = node.origin.weight / 2
+    node.values[0] = Colour.RED
+    return total(view(Node, address_of(node)), 10) + call(callback, node, 2)
+
+
+@Entry
+def shifted(node: Node, by: int) -> int:
+    return node.mask >> by if not node.next.next else 0
+
+
+def test_python_and_compiled_code_see_the_same_fields():
+    values = np.int64([0, 5])
+    node = Node(mask=0xFFFFFFFF, values=values, next=Node(mask=1, values=np.int64([0, 7])))
+    node.origin.x, node.origin.weight = -4, 3.0
+    assert visit(node, shifted.address) == 325 + 17 + 0x3FFFFFFF
+    assert (node.corners[1].x, node.corners[1].weight, values[0]) == (-5, 1.5, 3)
+
+
+def test_a_misspelt_field_is_an_error():
+    with pytest.raises(AttributeError, match="Node has no field maks"):
+        Node(maks=1)
+
+
+def test_a_change_to_a_callee_is_compiled_again():
+    def caller_of(constant):
+        callee = compiled(lambda: constant)
+
+        def caller() -> int:
+            return callee()
+
+        return Entry(caller)
+
+    assert [caller_of(1)(), caller_of(2)()] == [1, 2]
+
+
+def test_a_damaged_cache_entry_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("MGSIM_CACHE_DIR", str(tmp_path))
+    cache.cached("kind", "key", lambda: b"first")
+    (tmp_path / "kind" / "key").write_bytes((tmp_path / "kind" / "key").read_bytes()[:-1])
+    assert cache.cached("kind", "key", lambda: b"second") == b"second"
+    assert cache.cached("kind", "key", lambda: b"third") == b"second"
+
+
+def test_a_cache_that_cannot_be_written_does_no_harm(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("MGSIM_CACHE_DIR", str(tmp_path / "file"))
+    assert cache.cached("kind", "key", lambda: b"value") == b"value"
