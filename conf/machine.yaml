@@ -3,6 +3,7 @@ defaults:
   - _self_
   - gpu: h100
   - topology: nvswitch
+  - host: default
 
 num_gpus: 1
 mode: timing  # or functional: results without the SM timing model
@@ -25,6 +26,10 @@ collectives:
     direct: mgsim.system.collectives.Direct
   algorithm: auto  # or a name from above, which then runs every collective that it can
   protocol: auto  # or ll, ll128 or simple, likewise
+simulation:
+  threads: null  # host threads on which GPUs advance; by default one for each core. Results do not depend on it
+  max_time_ns: null  # stops an endless run, and shows where the warps are
+  max_warp_instructions: null  # likewise, counted over all GPUs
 
 ptxas:
   path: null  # by default $PTXAS_CUDA_INSTALL_PATH/bin/ptxas, or else the one in NVIDIA's wheel

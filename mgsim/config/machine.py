@@ -8,6 +8,8 @@ from mgsim.config.checks import Impossible, between, one_of
 from mgsim.config.collectives import CollectivesConfig
 from mgsim.config.execution import ExecutionConfig
 from mgsim.config.gpu import GpuConfig
+from mgsim.config.host import HostConfig
+from mgsim.config.simulation import SimulationConfig
 from mgsim.config.tools import PtxasConfig
 from mgsim.config.topology import TopologyConfig
 
@@ -25,6 +27,8 @@ class MachineConfig:
     collectives: CollectivesConfig = field(default_factory=CollectivesConfig)
     ptxas: PtxasConfig = field(default_factory=PtxasConfig)
     execution: ExecutionConfig = field(default_factory=ExecutionConfig)
+    host: HostConfig = field(default_factory=HostConfig)
+    simulation: SimulationConfig = field(default_factory=SimulationConfig)
 
     def gpu_of(self, index: int) -> GpuConfig:
         return self.gpus.get(str(index), self.gpu)

@@ -1,0 +1,14 @@
+"""How the simulation itself runs, as against what it simulates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mgsim.config.checks import between, positive
+
+
+@dataclass
+class SimulationConfig:
+    threads: int | None = between(1, 1024, None)
+    max_time_ns: float | None = positive(None)
+    max_warp_instructions: int | None = positive(None)

@@ -1,0 +1,116 @@
+"""One GPU, from its work queues down to the engine that runs its grids."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import deque
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import simpy
+
+from mgsim.system.channel import Channel
+from mgsim.system.operation import Operation
+from mgsim.system.units import NEVER, ps
+from mgsim.timing.engine import Engine, GridRun
+
+if TYPE_CHECKING:
+    from mgsim.system.grid import Grid
+    from mgsim.system.machine import Machine
+    from mgsim.system.stream import Stream
+
+
+class CopyEngines(simpy.Resource):
+    """The engines of one direction. Each runs whole copies, one after another."""
+
+    latest: Operation | None = None
+
+
+class Gpu:
+    def __init__(self, machine: Machine, index: int) -> None:
+        self.machine, self.env, self.index = machine, machine.env, index
+        self.config = machine.config.gpu_of(index)
+        self.machine_config = dataclasses.replace(machine.config, gpu=self.config)
+        """The configuration for the layers below, which know one kind of GPU."""
+        self.peers: set[int] = set()
+        """The GPUs whose memory this one may address."""
+
+        self.streams: list[Stream] = []
+        self.busy_streams: dict[Stream, None] = {}
+        """Those that may have unfinished work."""
+        self.since_default: dict[Stream, None] = {}
+        """The blocking streams that were given work after the default stream last was."""
+        self.channels: dict[tuple[str, int], Channel] = {}
+        self._copy_engines: dict[str, CopyEngines] = {}
+        self._next_launch_ps = 0
+
+        self.resident: dict[GridRun, Grid] = {}
+        self.over_limit: deque[Grid] = deque()
+        self.next_activity_ps = NEVER
+        self._retired_instructions = 0
+
+    @property
+    def warp_instructions(self) -> int:
+        return self._retired_instructions + sum(run.warp_instructions for run in self.resident)
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine(self.machine_config, self.config, self.machine.memory, self.index)
+
+    def channel(self, kind: str, stream_number: int) -> Channel:
+        """Streams are dealt round-robin onto the channels for `compute`, and onto those of each copy direction."""
+        system = self.config.system
+        key = kind, stream_number % (system.compute_channels if kind == "compute" else system.copy_channels)
+        if key not in self.channels:
+            self.channels[key] = Channel(self)
+        return self.channels[key]
+
+    def copy_engines(self, direction: str) -> CopyEngines:
+        if direction not in self._copy_engines:
+            system = self.config.system
+            count = system.peer_copy_engines if direction == "peer" else system.host_copy_engines
+            self._copy_engines[direction] = CopyEngines(self.env, count)
+        return self._copy_engines[direction]
+
+    def take_launch_slot(self) -> int:
+        """All channels feed one front end. Returns how long a grid must wait for its turn there."""
+        now_ps = int(self.env.now)
+        slot_ps = max(now_ps, self._next_launch_ps)
+        self._next_launch_ps = slot_ps + ps(self.config.system.launch_interval_ns)
+        return slot_ps - now_ps
+
+    def outstanding(self) -> list[Operation]:
+        """The last operation of each stream that has unfinished or failed work."""
+        last = [stream._last for stream in self.busy_streams]
+        unreported = self.machine.host.failures.unreported
+        operations = [operation for operation in last if operation and (unreported or not operation.finished)]
+        self.busy_streams = {operation._stream: None for operation in operations}
+        return operations
+
+    def dispatch(self, grid: Grid) -> None:
+        if len(self.resident) >= self.config.limits.resident_grids:
+            self.over_limit.append(grid)
+            return
+        grid._run = grid._admit()
+        self.resident[grid._run] = grid
+        self.engine_changed()
+
+    def engine_changed(self) -> None:
+        self.look_ahead()
+        self.machine.pacer.wake(self)
+
+    def look_ahead(self) -> None:
+        activity_ps = self.engine.next_activity_ps
+        self.next_activity_ps = NEVER if activity_ps is None else activity_ps
+
+    def retire_later(self, run: GridRun) -> None:
+        """A grid's end lies a little ahead of the engine that reports it."""
+        self.env.timeout(max(run.end_ps - self.env.now, 0)).callbacks.append(lambda _: self._retire(run))
+
+    def _retire(self, run: GridRun) -> None:
+        grid = self.resident.pop(run)
+        self._retired_instructions += run.warp_instructions
+        grid._retire(run)
+        if self.over_limit:
+            self.over_limit[0]._note_wait("resident_grids", grid)
+            self.dispatch(self.over_limit.popleft())

@@ -1,0 +1,148 @@
+"""The host: its clock, what its calls cost, and how it waits."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import simpy
+
+from mgsim.errors import UsageError
+from mgsim.system import hangs
+from mgsim.system.failures import Failures
+from mgsim.system.interrupts import DeferredInterrupt
+from mgsim.system.operation import Operation
+from mgsim.system.units import NEVER, ps
+
+if TYPE_CHECKING:
+    from mgsim.system.machine import Machine
+    from mgsim.system.threads import HostThread
+
+PROGRESS_INTERVAL_S = 0.1
+MOST_POLLS_WITHOUT_YIELD = 10_000
+
+
+class Caller:
+    """A thread of the host, with its own time. Each runs a little ahead of SimPy's latest event."""
+
+    def __init__(self, now_ps: int = 0) -> None:
+        self.now_ps = now_ps
+        self.polls = 0
+
+
+class Host:
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.pacer, self.costs = machine, machine.pacer, machine.config.host
+        self.main = Caller()
+        self.threads: list[HostThread] = []
+        self.failures = Failures(machine.operations)
+        self.callback_thread = simpy.Resource(machine.env)
+        self.latest_callback: Operation | None = None
+        self.report_progress: Callable[[], None] = lambda: None
+        self._acting: Caller | None = self.main
+        self._next_report_s = 0.0
+        self._interrupt = DeferredInterrupt()
+        self._limits = hangs.Limits(machine)
+        self.pacer.after_advance = self._after_advance
+
+    @property
+    def caller(self) -> Caller:
+        if self._acting is None:
+            raise UsageError("a callback cannot issue work or wait for it")
+        return self._acting
+
+    @property
+    def now_ps(self) -> int:
+        return self._reached_ps if self._acting is None else self._acting.now_ps
+
+    @property
+    def can_block(self) -> bool:
+        return self.caller is self.main
+
+    @contextlib.contextmanager
+    def acting_as(self, caller: Caller | None) -> Iterator[None]:
+        before, self._acting = self._acting, caller
+        try:
+            yield
+        finally:
+            self._acting = before
+
+    def require_blocking(self) -> None:
+        if not self.can_block:
+            raise UsageError(
+                "a host thread cannot make a call that blocks: issue asynchronous work, with pinned memory for "
+                "copies to the host, and yield the operation, event, stream or device"
+            )
+
+    def spend(self, duration_ps: int) -> None:
+        """The caller is busy for that long. The machine catches up now, or when a host thread next yields."""
+        caller = self.caller
+        caller.now_ps += duration_ps
+        if caller is self.main:
+            pacer, until_ps = self.pacer, min(caller.now_ps, self._limits.time_ps)
+            if pacer.earliest_ps <= until_ps or pacer.env.peek() <= until_ps:
+                with self._interrupt:
+                    while pacer.step(until_ps):
+                        self._interrupt.check()
+            if until_ps < caller.now_ps:
+                raise self._limits.out_of_time()
+
+    def poll(self, operations: Sequence[Operation]) -> bool:
+        self.spend(ps(self.costs.query_ns))
+        caller = self.caller
+        caller.polls += 1
+        if caller is not self.main and caller.polls > MOST_POLLS_WITHOUT_YIELD:
+            raise UsageError("a host thread that polls must yield between queries, or the GPUs cannot go on")
+        self._raise_failure(operations)
+        return all(operation.finished for operation in operations)
+
+    def wait(self, operations: Sequence[Operation]) -> None:
+        """Blocks the main thread until the operations have finished, or one that they depend on has failed."""
+        self.require_blocking()
+        for operation in operations:
+            self.run_until(operation, operations)
+        self.main.now_ps = self.woken_ps(self.main, operations)
+        self.spend(0)
+        self._raise_failure(operations)
+
+    def woken_ps(self, caller: Caller, operations: Sequence[Operation]) -> int:
+        """When a call that waits for these operations returns."""
+        ends = [op._end_ps + ps(self.costs.wake_ns) for op in operations if op._end_ps > caller.now_ps]
+        return max([caller.now_ps + ps(self.costs.synchronize_ns), *ends])
+
+    def run_until(self, target: Operation | HostThread, awaited: Sequence[Operation]) -> None:
+        if target.finished:
+            return
+        step, limit_ps = self.pacer.step, self._limits.time_ps
+        unreported, checked = self.failures.unreported, None
+        try:
+            with self._interrupt:
+                while not target.finished:
+                    if unreported and unreported[-1] is not checked:
+                        checked = unreported[-1]
+                        self._raise_failure(awaited)
+                    if not step(limit_ps):
+                        stuck = self.pacer.earliest_ps == NEVER and self.pacer.env.peek() > NEVER
+                        raise hangs.deadlock(target) if stuck else self._limits.out_of_time()
+                    self._interrupt.check()
+        except BaseException:
+            self.main.now_ps = max(self.main.now_ps, self._reached_ps)
+            raise
+
+    @property
+    def _reached_ps(self) -> int:
+        return max(int(self.pacer.env.now), self.pacer.reached_ps)
+
+    def _raise_failure(self, awaited: Sequence[Operation]) -> None:
+        if self.failures.unreported and (error := self.failures.take(awaited)):
+            raise error
+
+    def _after_advance(self) -> None:
+        self._limits.check_instructions()
+        now_s = time.monotonic()
+        if now_s >= self._next_report_s:
+            self._next_report_s = now_s + PROGRESS_INTERVAL_S
+            with self.acting_as(None):
+                self.report_progress()

@@ -1,0 +1,95 @@
+"""An entry of a loaded module: its attributes, and the checks on a launch of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+from mgsim.core.launch import LaunchSpec
+from mgsim.errors import LaunchError, Place
+from mgsim.ptx.occupancy import Occupancy, max_threads_per_block, occupancy
+from mgsim.ptx.program import Variable
+from mgsim.system import shapes
+from mgsim.system.arguments import pack
+from mgsim.system.shapes import ONE, Dim3, Dims, dim3
+from mgsim.system.units import whole
+
+if TYPE_CHECKING:
+    from mgsim.system.module import Module
+
+
+class Kernel:
+    """A directive's attribute has the directive's name, and is None where the kernel lacks it."""
+
+    def __init__(self, module: Module, name: str) -> None:
+        self.module, self.device, self.name = module, module.device, name
+        gpu = self.device._gpu
+        self._executable = module._loaded.executable(name)
+        self._function = self._executable.function
+        self.parameters = cast(tuple[Variable, ...], self._function.parameters)
+        self.resources = gpu.machine.resource_finder(gpu).of(module._program, name)
+        """All that ptxas reports."""
+        self.registers = self.resources.registers
+        self.static_shared_bytes = self.resources.static_shared_bytes
+        self.local_bytes = self.resources.stack_bytes
+        self.max_threads_per_block = max_threads_per_block(gpu.config.limits, self.resources, self._function)
+
+        directives = self._function.directives
+        self.maxntid, self.reqntid, self.reqnctapercluster = (
+            dim3(directives[key], f".{key}") if key in directives else None
+            for key in ("maxntid", "reqntid", "reqnctapercluster")
+        )
+        self.maxnreg, self.minnctapersm, self.maxnctapersm = (
+            directives[key][0] if key in directives else None for key in ("maxnreg", "minnctapersm", "maxnctapersm")
+        )
+        self.ptx_version, self.target = module.ptx_version, module.target
+        self.global_bytes, self.constant_bytes = module.global_bytes, module.constant_bytes
+        self._occupancies: dict[tuple[int, int], Occupancy] = {}
+
+    def __repr__(self) -> str:
+        return f"<kernel '{self.name}' of {self.module.file} on GPU {self.device.index}>"
+
+    def occupancy(self, block: Dims, shared_bytes: int = 0) -> Occupancy:
+        return self._occupancy(math.prod(dim3(block, "block")), whole(shared_bytes, "shared_bytes"))
+
+    def _occupancy(self, threads: int, shared_bytes: int) -> Occupancy:
+        key = threads, shared_bytes
+        if key not in self._occupancies:
+            self._occupancies[key] = occupancy(self.device.config.limits, self.resources, threads, shared_bytes)
+        return self._occupancies[key]
+
+    def _place(self, line: int = 0) -> Place:
+        return Place(self.module.file, line or self._function.line)
+
+    def _prepare(
+        self, grid: Dim3, block: Dim3, args: Sequence[Any], shared_bytes: int, cooperative: bool, cluster: Dim3 | None
+    ) -> tuple[LaunchSpec, Occupancy]:
+        """The snapshot that a launch keeps, whatever the host does afterwards."""
+        parameters, shared_bytes = pack(self, args, shared_bytes)
+        gpu, cluster = self.device.config, cluster or self.reqnctapercluster
+        self._refuse(
+            shapes.device_problem(gpu, grid, block, self.static_shared_bytes + shared_bytes)
+            or shapes.kernel_problem(self, block)
+            or shapes.cluster_problem(self, grid, cluster)
+        )
+        fit = self._occupancy(math.prod(block), shared_bytes)
+        if not fit.blocks_per_sm:
+            self._refuse(f"a block does not fit on an SM, for lack of {fit.limited_by}")
+        if cooperative and math.prod(grid) > (most := fit.blocks_per_sm * gpu.num_sms):
+            self._refuse(f"a cooperative grid must fit on the GPU at once, and {most} of {math.prod(grid)} blocks do")
+        spec = LaunchSpec(
+            executable=self._executable,
+            resources=self.resources,
+            grid=grid,
+            block=block,
+            parameters=parameters,
+            dynamic_shared_bytes=shared_bytes,
+            cluster=cluster or ONE,
+            cooperative=cooperative,
+        )
+        return spec, fit
+
+    def _refuse(self, problem: str | None) -> None:
+        if problem:
+            raise LaunchError(f"cannot launch kernel '{self.name}': {problem}", self._place())

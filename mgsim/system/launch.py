@@ -1,0 +1,64 @@
+"""A launch of a kernel."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mgsim.core.launch import LaunchSpec
+from mgsim.ptx.occupancy import Occupancy
+from mgsim.system.grid import Grid
+
+if TYPE_CHECKING:
+    from mgsim.system.kernel import Kernel
+    from mgsim.system.stream import Stream
+    from mgsim.timing.engine import GridRun
+
+Statistics = dict[str, float | int | str]
+
+
+class Launch(Grid):
+    """Its counters are live while it runs, and 0 before."""
+
+    kind = "kernel"
+
+    def __init__(
+        self, stream: Stream, name: str, kernel: Kernel, spec: LaunchSpec, occupancy: Occupancy, mode: str
+    ) -> None:
+        super().__init__(stream, name)
+        self.kernel, self._spec, self.occupancy, self.mode = kernel, spec, occupancy, mode
+        self.grid, self.block, self.cluster = spec.grid, spec.block, spec.cluster
+        self.shared_bytes = spec.dynamic_shared_bytes
+        """The dynamic ones, with those of `Local` arguments."""
+
+    @property
+    def cycles(self) -> int:
+        self._require_finished()
+        return self._run.cycles if self._run else 0
+
+    @property
+    def warp_instructions(self) -> int:
+        return self._run.warp_instructions if self._run else 0
+
+    @property
+    def thread_instructions(self) -> int:
+        return self._run.thread_instructions if self._run else 0
+
+    @property
+    def blocks_done(self) -> int:
+        return self._run.blocks_done if self._run else 0
+
+    @property
+    def statistics(self) -> Statistics:
+        self._require_finished()
+        return self._run.statistics() if self._run else {}
+
+    def _admit(self) -> GridRun:
+        stream = self._stream
+        return self._gpu.engine.admit(
+            self._spec,
+            self.occupancy,
+            int(self._gpu.env.now),
+            timed=self.mode == "timing",
+            priority=stream.priority,
+            stream=stream.index,
+        )

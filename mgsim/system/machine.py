@@ -1,0 +1,43 @@
+"""The parts of one simulated machine."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+
+import simpy
+
+from mgsim.config import MachineConfig
+from mgsim.core.memory import AddressSpace
+from mgsim.ptx.resources import ResourceFinder
+from mgsim.system.gpu import Gpu
+from mgsim.system.host import Host
+from mgsim.system.interconnect import Fabric
+from mgsim.system.operation import Operation
+from mgsim.system.pacer import Pacer
+from mgsim.system.pinned import PinnedMemory
+
+
+class Machine:
+    def __init__(self, config: MachineConfig, output_dir: Path | None) -> None:
+        self.config, self.output_dir = config, output_dir
+        self.env = simpy.Environment()
+        self.memory = AddressSpace()
+        self.pinned = PinnedMemory(self.memory)
+        self.operations: list[Operation] = []
+        self.fabric = Fabric(self.env, config)
+        self.pacer = Pacer(self)
+        self.host = Host(self)
+        self.gpus = [Gpu(self, index) for index in range(config.num_gpus)]
+        self._finders: dict[int, ResourceFinder] = {}
+
+    def resource_finder(self, gpu: Gpu) -> ResourceFinder:
+        """GPUs of one kind share one, so that its warnings come once."""
+        kind = next(other.index for other in self.gpus if other.config == gpu.config)
+        if kind not in self._finders:
+            self._finders[kind] = ResourceFinder(gpu.machine_config, self._intermediates_dir)
+        return self._finders[kind]
+
+    @cached_property
+    def _intermediates_dir(self) -> Path | None:
+        return (self.output_dir or Path.cwd()) / "intermediates" if self.config.keep_intermediates else None

@@ -1,0 +1,57 @@
+"""One load of a module on one GPU, with its own variables."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from mgsim.core.module import LoadedModule
+from mgsim.errors import UsageError
+from mgsim.ptx import program
+from mgsim.ptx.names import find_kernel, find_variable
+from mgsim.system.arrays import DeviceArray, checked_dtype
+from mgsim.system.kernel import Kernel
+
+if TYPE_CHECKING:
+    from mgsim.system.device import Device
+
+
+class Module:
+    def __init__(self, device: Device, parsed: program.Module) -> None:
+        self.device, self._program = device, parsed
+        self.file, self.ptx_version, self.target = parsed.file, parsed.version, parsed.target
+        self.global_bytes, self.constant_bytes = (
+            sum(v.nbytes for v in parsed.variables.values() if v.space == space and v.type != "texref")
+            for space in ("global", "const")
+        )
+        gpu = device._gpu
+        self._loaded = LoadedModule(parsed, gpu.machine.memory, gpu.index, gpu.machine_config)
+        self._kernels: dict[str, Kernel] = {}
+
+    def __repr__(self) -> str:
+        return f"<module {self.file} on GPU {self.device.index}>"
+
+    @property
+    def ptx(self) -> str:
+        return self._program.text
+
+    @property
+    def kernel_names(self) -> list[str]:
+        return [name for name, function in self._program.functions.items() if function.is_kernel]
+
+    def kernel(self, name: str) -> Kernel:
+        """By its name in the PTX, or its demangled one."""
+        name = find_kernel(self._program, name).name
+        if name not in self._kernels:
+            self._kernels[name] = Kernel(self, name)
+        return self._kernels[name]
+
+    def symbol(self, name: str, dtype: Any) -> DeviceArray:
+        """A `.global` or `.const` variable, as a flat array."""
+        variable, dtype = find_variable(self._program, name), checked_dtype(dtype)
+        if variable.space not in ("global", "const") or variable.type == "texref":
+            raise UsageError(f"'{name}' is not data in .global or .const memory", self._program.place(variable.line))
+        address, nbytes = self._loaded.variable(variable.name)
+        if nbytes % dtype.itemsize:
+            message = f"'{name}' has {nbytes} bytes, which is not a whole number of {dtype}"
+            raise UsageError(message, self._program.place(variable.line))
+        return self.device.array_at(address, nbytes // dtype.itemsize, dtype)

@@ -1,0 +1,140 @@
+"""The entry to the public API."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import math
+import os
+from collections.abc import Callable, Generator, Iterable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from omegaconf import DictConfig
+
+from mgsim.config import MachineConfig, compose_machine, machine_from
+from mgsim.errors import ConfigError, UsageError
+from mgsim.system.arrays import DeviceArray, checked_dtype, checked_shape, host_array
+from mgsim.system.device import Device
+from mgsim.system.machine import Machine
+from mgsim.system.operation import Operation
+from mgsim.system.threads import HostThread
+from mgsim.system.units import PS_PER_NS, duration_ps, whole
+
+
+class Simulator:
+    """A machine with a host and GPUs, composed from `conf/` and Hydra overrides.
+
+    `gpu` names a preset, or is a list with a preset for each GPU.
+    """
+
+    def __init__(
+        self, gpu: str | Sequence[str] = "h100", num_gpus: int = 1, mode: str = "timing", overrides: Iterable[str] = ()
+    ) -> None:
+        overrides = [overrides] if isinstance(overrides, str) else list(overrides)
+        if not all(isinstance(override, str) for override in overrides):
+            raise ConfigError(f"overrides are strings such as 'gpu.num_sms=8', not {overrides!r}")
+        self._start(compose_machine([*_gpu_overrides(gpu, num_gpus), f"mode={mode}", *overrides]), None)
+
+    @classmethod
+    def from_config(cls, config: DictConfig | MachineConfig, output_dir: str | os.PathLike[str] | None = None) -> Self:
+        """From a configuration that is already composed. Files that the simulator keeps go under `output_dir`."""
+        simulator = cls.__new__(cls)
+        machine = copy.deepcopy(config) if isinstance(config, MachineConfig) else machine_from(config)
+        simulator._start(machine, None if output_dir is None else Path(output_dir))
+        return simulator
+
+    def _start(self, config: MachineConfig, output_dir: Path | None) -> None:
+        self.config = config
+        self._machine = Machine(config, output_dir)
+        self._host, self.fabric = self._machine.host, self._machine.fabric
+        self.devices = [Device(gpu) for gpu in self._machine.gpus]
+        self.operations = self._machine.operations
+        """Every operation so far, in issue order."""
+        self.on_progress: list[Callable[[Simulator], object]] = []
+        """Each is called with the simulator, up to ten times a second, while kernels run. It may only look."""
+        self._host.report_progress = self._report_progress
+
+    def __repr__(self) -> str:
+        kinds = ", ".join(dict.fromkeys(device.name for device in self.devices))
+        return f"<simulator of {len(self.devices)} × {kinds} at {self.now_ns:.0f} ns>"
+
+    @property
+    def now_ns(self) -> float:
+        """The calling host thread's time."""
+        return self._host.now_ps / PS_PER_NS
+
+    @property
+    def running(self) -> list[Operation]:
+        """The operations that are on the SMs now, or waiting for room there."""
+        return [grid for gpu in self._machine.gpus for grid in gpu.resident.values()]
+
+    def sleep(self, ns: float) -> None:
+        """The host works for that long while the GPUs go on."""
+        self._host.spend(duration_ps(ns, "the time to sleep"))
+
+    def synchronize(self) -> None:
+        """Waits for every host thread, and for every stream of every GPU."""
+        self._host.require_blocking()
+        while self._host.threads:
+            self._host.threads[0].synchronize()
+            self._host.threads.pop(0)
+        self._host.wait(self._awaited())
+
+    def thread(self, body: Generator[Any, None, Any], name: str | None = None) -> HostThread:
+        """Starts a host thread. The generator yields whatever the main thread would call `synchronize` on."""
+        if not inspect.isgenerator(body):
+            raise UsageError(f"a host thread is a generator, made by calling a function that yields, not {body!r}")
+        return HostThread(self._host, body, body.__name__ if name is None else name)
+
+    def pinned(self, array: Any) -> np.ndarray:
+        """A page-locked copy. Views of it are pinned too, and any other NumPy array is pageable."""
+        values = host_array(array)
+        pinned = self.pinned_empty(values.shape, values.dtype)
+        pinned[...] = values
+        return pinned
+
+    def pinned_empty(self, shape: Any, dtype: Any) -> np.ndarray:
+        """Page-locked memory that costs the real host nothing until it is written."""
+        shape, dtype = checked_shape(shape), checked_dtype(dtype)
+        return self._machine.pinned.allocate(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
+
+    def free_pinned(self, array: np.ndarray) -> None:
+        """Waits for all GPUs. The array stays usable, as a pageable one."""
+        self._host.wait(self._awaited())
+        self._machine.pinned.free(host_array(array))
+
+    def is_pinned(self, array: np.ndarray) -> bool:
+        return self._machine.pinned.address_of(host_array(array)) is not None
+
+    def device_pointer(self, array: np.ndarray) -> int:
+        """The address at which kernels reach a pinned array."""
+        address = self._machine.pinned.address_of(host_array(array))
+        if address is None:
+            raise UsageError("kernels cannot reach pageable memory: use Simulator.pinned")
+        self._machine.pacer.sharing_memory = True
+        return address
+
+    def allocation_at(self, ptr: int) -> DeviceArray | None:
+        """The whole device allocation that holds an address, as bytes."""
+        allocation = self._machine.memory.find(whole(ptr, "a pointer"))
+        if allocation is None or allocation.owner < 0:
+            return None
+        return self.devices[allocation.owner].array_at(allocation.address, allocation.nbytes)
+
+    def _awaited(self) -> list[Operation]:
+        return [operation for gpu in self._machine.gpus for operation in gpu.outstanding()]
+
+    def _report_progress(self) -> None:
+        for callback in self.on_progress:
+            callback(self)
+
+
+def _gpu_overrides(gpu: str | Sequence[str], num_gpus: int) -> list[str]:
+    if not isinstance(gpu, list | tuple):
+        return [f"gpu={gpu}", f"num_gpus={num_gpus}"]
+    if not gpu or num_gpus not in (1, len(gpu)):
+        raise ConfigError(f"gpu lists {len(gpu)} presets, and num_gpus is {num_gpus}")
+    others = [f"+gpu@gpus.{index}={kind}" for index, kind in enumerate(gpu) if kind != gpu[0]]
+    return [f"gpu={gpu[0]}", f"num_gpus={len(gpu)}", *others]
