@@ -35,6 +35,15 @@ ptxas:
   path: null  # by default $PTXAS_CUDA_INSTALL_PATH/bin/ptxas, or else the one in NVIDIA's wheel
   timeout_s: 120
 
+nvrtc:  # compiles .cu files
+  options: []  # such as ["-DTILE=32", "--use_fast_math"]
+  include_dirs: []  # searched after the file's own folder
+
+loading:
+  max_ptx_target: null  # from a fat binary or .cu file, take no PTX for a later sm_NN than this
+  max_ptx_version: null  # from a fat binary, take no PTX with a later .version than this, such as 8.0
+  save_ptx_dir: null  # a folder in which to save the PTX of each fat binary and .cu file
+
 execution:
   stack_bytes: 8192  # for each thread, beyond its fixed frames, in kernels with recursion or alloca
   heap_bytes: 8388608  # for device malloc; CUDA's default

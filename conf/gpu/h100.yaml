@@ -34,3 +34,4 @@ limits:  # CUDA's technical specifications for compute capability 9.0, and tests
   parameter_bytes: 32764
   local_bytes_per_thread: 524288
   resident_grids: 128
+  barriers_per_sm: 64  # cuda_occupancy.h; they limit occupancy from compute capability 9.0 on

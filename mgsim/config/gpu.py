@@ -37,6 +37,7 @@ class Limits:
     parameter_bytes: int = positive()
     local_bytes_per_thread: int = positive()
     resident_grids: int = between(1, 1024)
+    barriers_per_sm: int | None = positive(None)
 
     def check(self) -> None:
         if self.warps_per_sm > 32 * self.schedulers_per_sm:

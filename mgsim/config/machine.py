@@ -10,7 +10,7 @@ from mgsim.config.execution import ExecutionConfig
 from mgsim.config.gpu import GpuConfig
 from mgsim.config.host import HostConfig
 from mgsim.config.simulation import SimulationConfig
-from mgsim.config.tools import PtxasConfig
+from mgsim.config.tools import LoadingConfig, NvrtcConfig, PtxasConfig
 from mgsim.config.topology import TopologyConfig
 
 MODES = ("timing", "functional")
@@ -26,6 +26,8 @@ class MachineConfig:
     topology: TopologyConfig = field(default_factory=TopologyConfig)
     collectives: CollectivesConfig = field(default_factory=CollectivesConfig)
     ptxas: PtxasConfig = field(default_factory=PtxasConfig)
+    nvrtc: NvrtcConfig = field(default_factory=NvrtcConfig)
+    loading: LoadingConfig = field(default_factory=LoadingConfig)
     execution: ExecutionConfig = field(default_factory=ExecutionConfig)
     host: HostConfig = field(default_factory=HostConfig)
     simulation: SimulationConfig = field(default_factory=SimulationConfig)

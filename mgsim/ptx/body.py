@@ -104,6 +104,7 @@ class BodyReader:
         self._variables: list[Variable] = []
         self._postponed: list[tuple[Instruction, Scope, re.Match[str]]] = []
         self._tables: list[tuple[Scope, re.Match[str]]] = []
+        self._module_names: dict[str, None] = {}
         self._at_end = False
         self._registers = self._local_bytes = 0
         self._module_registers = Scope(None, self._late_name)
@@ -123,7 +124,7 @@ class BodyReader:
                     scope.labels[match["table_name"]] = self._table(scope, match["kind"], match["entries"])
             for instruction, scope, match in self._postponed:
                 instruction.operands = self._operands(scope, match)
-        return Body(tuple(self._statements), tuple(self._variables))
+        return Body(tuple(self._statements), tuple(self._variables), tuple(self._module_names))
 
     def _read_statements(self, scope: Scope, start: int, end: int, line: int, declares_parameters: bool) -> None:
         code, statements = self._source.code, self._statements
@@ -220,10 +221,9 @@ class BodyReader:
             if name in scope.labels:
                 return scope.labels[name]
             scope = scope.parent
-        if name in self._module.variables:
-            return Symbol(self._module.variables[name])
-        if name in self._module.functions:
-            return FunctionName(name)
+        if name in self._module.variables or name in self._module.functions:
+            self._module_names[name] = None
+            return Symbol(self._module.variables[name]) if name in self._module.variables else FunctionName(name)
         register = self._module_registers.declared(name)
         if register is None:
             raise Mistake(f"'{name}' is not declared")

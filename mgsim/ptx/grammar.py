@@ -83,7 +83,8 @@ def _generic(value: Value) -> Name:
 
 @functools.cache
 def _expression() -> pp.ParserElement:
-    expression = pp.Forward().set_name("an operand")
+    expression = pp.Forward()
+    expression.set_name("an operand")
     enclosed = _mark("(") - expression - _mark(")")
     number = _making(_making(_token(LITERAL, "a number"), constants.literal) + pp.Opt(enclosed), _number)
     generic = _making(_token(r"generic(?=\s*\()", "generic").suppress() + enclosed, _generic)

@@ -15,4 +15,3 @@ NUMBERED_VARIABLES = 4096
 ON_CHIP_BYTES = 16 * MIB
 """One variable in any space but `.global`, all of a function's `.local` variables, and any alignment."""
 GLOBAL_BYTES = 1 << 40
-INITIAL_BYTES = 256 * MIB

@@ -8,16 +8,17 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from mgsim.errors import MgsimWarning
+from mgsim.errors import MgsimWarning, Place
 from mgsim.ptx import grammar, limits
 from mgsim.ptx.body import LOC, BodyReader, ModuleNames, flattened
 from mgsim.ptx.declarations import Declaration
-from mgsim.ptx.program import Body, Function, Module, Operand, Register, Symbol, Variable
-from mgsim.ptx.source import NAME, STRING, Mistake, Source, blanked, check_limit, shifted
+from mgsim.ptx.program import Body, Function, Module, Operand, Register, Symbol, Variable, place_in
+from mgsim.ptx.source import NAME, STRING, Mistake, Source, check_limit, shifted
 from mgsim.ptx.variables import variables
 
 _PRAGMA = rf"\.pragma(?:[\s,]|{STRING})*+;"
-_START = re.compile(r"\s*+\.version\s+(\d{1,3})\.(\d{1,3})(?!\S)", re.ASCII)
+_VERSION = r"\.version\s+(?P<major>\d{1,3})\.(?P<minor>\d{1,3})\b"
+_START = re.compile(rf"\s*+{_VERSION}", re.ASCII)
 _ITEM = re.compile(
     rf"""\s*+(?:
       (?P<function>(?:\.(?:visible|extern|weak)\s*+)*+\.(?:entry|func)\b(?:[^{{;.]++|{_PRAGMA}|\.)*+)
@@ -26,14 +27,16 @@ _ITEM = re.compile(
     | \.file\s+(?P<file_number>\d{{1,18}})\s+(?P<file_name>{STRING})(?:[ \t]+{STRING})?(?:\s*,\s*\w+)*+
     | (?P<section>\.section\s+[\w.]+[^{{;]*+)
     | \.alias\s+(?P<alias>{NAME})\s*,\s*(?P<aliasee>{NAME})\s*;
-    | (?P<ignored>;|{_PRAGMA}|{LOC}|\.version\s+\d+\.\d+)
+    | (?P<pragma>{_PRAGMA})
+    | {_VERSION}
+    | (?P<ignored>;|{LOC})
     | (?P<declaration>\.[^;]*+);
     | (?P<end>\Z)
     | (?P<wrong>)
     )""",
     re.ASCII | re.VERBOSE,
 )
-_ARCHITECTURE = re.compile(r"\b(?:sm|compute)_(\d{2,4}[a-z]?)\b")
+_ARCHITECTURE = re.compile(r"(?:sm|compute)_(\d{2,4})([a-z]?)")
 _BRACE = re.compile(rf"\{{|\}}|{STRING}")
 _PARAMETER_IN_BODY = re.compile(r"(?<![\w.])\.param\b[^;]*+")
 _DIRECTIVE_NUMBERS = {
@@ -52,11 +55,11 @@ class _ModuleReader:
     def __init__(self, source: Source) -> None:
         self._source, self._code = source, source.code
         self._names = ModuleNames()
-        self._version, self._target, self._address_bits = (0, 0), "", 0
+        self._version, self._target, self._address_bits = (0, 0), (0, ""), 64
+        self._target_options: dict[str, None] = {}
         self._source_files: dict[int, str] = {}
         self._aliases: list[re.Match[str]] = []
-        self._variable_offsets: dict[str, int] = {}
-        self._dropped: list[tuple[int, int]] = []
+        self._spans: dict[str, list[tuple[int, int]]] = {"": []}
         self._warnings: list[str] = []
         self._counted, self._line = 0, 1
 
@@ -64,22 +67,25 @@ class _ModuleReader:
         start = _START.match(self._code)
         if start is None:
             raise grammar.unexpected("PTX, which starts with a line such as '.version 8.0'", self._code, 0)
-        self._version, position = (int(start[1]), int(start[2])), start.end()
+        position = 0
         while (match := _ITEM.match(self._code, position)) and match.lastgroup != "end":
             position = self._read_item(match)
-        if not self._target:
+        if not self._target[0]:
             raise Mistake("expected a line such as '.target sm_90' after .version", start.end())
         self._link()
         names, file = self._names, self._source.file
         module = Module(
             file,
-            self._kept_text(),
+            self._code.encode("ascii", "replace").decode(),
             self._version,
-            self._target,
+            "sm_{}{}".format(*self._target),
             names.variables,
             names.functions,
             self._source_files,
-            self._address_bits or 64,
+            self._address_bits,
+            tuple(self._target_options),
+            self._spans,
+            self._source.parts,
         )
         return _Parsed(module, tuple(self._warnings))
 
@@ -92,8 +98,12 @@ class _ModuleReader:
             return self._end_of_braces(match.end())
         if kind == "declaration":
             self._read_declaration(*match.span(kind))
-        elif kind == "target" and (architecture := _ARCHITECTURE.search(match[kind])):
-            self._target = f"sm_{architecture[1]}"
+        elif kind == "minor":
+            self._version = max(self._version, (int(match["major"]), int(match["minor"])))
+        elif kind == "target":
+            self._read_target(match[kind])
+        elif kind == "pragma":
+            self._spans[""].append(match.span(kind))
         elif kind == "address_size":
             self._address_bits = int(match[kind])
         elif kind == "file_name":
@@ -103,6 +113,13 @@ class _ModuleReader:
         elif kind == "wrong":
             raise grammar.unexpected("a function, or a declaration that ends with a semicolon", self._code, match.end())
         return match.end()
+
+    def _read_target(self, words: str) -> None:
+        for word in map(str.strip, words.split(",")):
+            if architecture := _ARCHITECTURE.fullmatch(word):
+                self._target = max(self._target, (int(architecture[1]), architecture[2]))
+            else:
+                self._target_options[word] = None
 
     def _line_at(self, offset: int) -> int:
         """Offsets must be asked for in order."""
@@ -132,18 +149,16 @@ class _ModuleReader:
                 for declarator in declaration.declarators:
                     check_limit(declarator.count or 1, limits.REGISTERS, "registers", declarator.offset)
                 self._names.registers.append(declaration)
+                self._spans[""].append((start, end + 1))
                 return
             made = [each for one in declaration.declarators for each in variables(declaration, one, line)]
-        duplicates = 0
         for variable in made:
             first = known.get(variable.name)
             if first is None or (first.is_extern and not variable.is_extern):
-                known[variable.name], self._variable_offsets[variable.name] = variable, start
+                known[variable.name] = variable
+                self._spans.setdefault(variable.name, [(start, end + 1)])
             elif not variable.is_extern:
-                duplicates += 1
                 self._warn_of_duplicate("variable", first, line, _contents(first) == _contents(variable))
-        if duplicates == len(made):
-            self._dropped.append((start, end + 1))
 
     def _parameters(self, declarations: Iterable[Declaration], start: int, named: dict[str, Operand]) -> list[Operand]:
         made: list[Operand] = []
@@ -195,24 +210,25 @@ class _ModuleReader:
                 _storage(results),
                 header.directives,
                 parse_body if is_defined else None,
-                (start, end),
-            )
+            ),
+            (start, end),
         )
         return end
 
-    def _add_function(self, function: Function) -> None:
+    def _add_function(self, function: Function, span: tuple[int, int]) -> None:
         first = self._names.functions.get(function.name)
         if first is None or (function.parse_body and not first.parse_body):
             self._names.functions[function.name] = function
+            self._spans.setdefault(function.name, []).append(span)
         elif function.parse_body:
-            words = [self._code[slice(*each.span)].split() for each in (first, function)]
+            words = [self._code[start:end].split() for start, end in (self._spans[first.name][-1], span)]
             self._warn_of_duplicate("function", first, function.line, words[0] == words[1])
-            self._dropped.append(function.span)
 
     def _warn_of_duplicate(self, kind: str, first: Function | Variable, line: int, same: bool) -> None:
+        kept, dropped = (place_in(self._source.parts, Place(self._source.file, at)) for at in (first.line, line))
         self._warnings.append(
-            f"{self._source.file}:{line}: dropped a duplicate definition of the {kind} '{first.name}'; "
-            f"it {'is identical to' if same else 'differs from'} the one on line {first.line}, which is kept"
+            f"{dropped}: dropped a duplicate definition of the {kind} '{first.name}'; "
+            f"it {'is identical to' if same else 'differs from'} the one at {kept}, which is kept"
         )
 
     def _link(self) -> None:
@@ -221,17 +237,11 @@ class _ModuleReader:
             if match["aliasee"] not in functions:
                 raise Mistake(f"'{match['aliasee']}' is not a function of this module", match.start("aliasee"))
             functions[match["alias"]] = functions[match["aliasee"]]
+            self._spans.setdefault(match["alias"], []).append((match.start(), match.end()))
         for variable in known.values():
             for relocation in variable.relocations:
                 if relocation.target not in known and relocation.target not in functions:
-                    raise Mistake(f"'{relocation.target}' is not declared", self._variable_offsets[variable.name])
-
-    def _kept_text(self) -> str:
-        pieces, position = [], 0
-        for start, end in self._dropped:
-            pieces += self._code[position:start], blanked(self._code[start:end])
-            position = end
-        return "".join([*pieces, self._code[position:]]).encode("ascii", "replace").decode()
+                    raise Mistake(f"'{relocation.target}' is not declared", self._spans[variable.name][0][0])
 
 
 def _storage(parameters: Iterable[Operand]) -> tuple[Variable | Register, ...]:
@@ -245,15 +255,15 @@ def _contents(variable: Variable) -> tuple[object, ...]:
 
 
 @functools.lru_cache(maxsize=64)
-def _parse(text: str, file: str) -> _Parsed:
-    source = Source(text, file)
+def _parse(text: str, file: str, parts: tuple[tuple[int, str], ...]) -> _Parsed:
+    source = Source(text, file, parts)
     with source.locating():
         return _ModuleReader(source).read()
 
 
-def parse(text: str, file: str) -> Module:
-    """Reads PTX text. `file` is the name to use in messages."""
-    parsed = _parse(text, file)
+def parse(text: str, file: str, parts: tuple[tuple[int, str], ...] = ()) -> Module:
+    """Reads PTX text. `file` is the name to use in messages, and `parts` is as in `Module`."""
+    parsed = _parse(text, file, parts)
     for message in parsed.warnings:
         warnings.warn(message, MgsimWarning, stacklevel=2)
     return parsed.module

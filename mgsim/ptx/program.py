@@ -5,7 +5,7 @@ Types, state spaces and modifiers are spelt as in PTX without the dot: `u32`, `s
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -202,6 +202,8 @@ class Body:
     """In order, with nested scopes flattened."""
     variables: tuple[Variable, ...]
     """Those declared inside the function, in any scope."""
+    module_names: tuple[str, ...] = ()
+    """The module's variables and functions that it names."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,8 +217,6 @@ class Function:
     """Such as `{"maxntid": (256, 1, 1), "explicitcluster": ()}`, with the numbers as written."""
     parse_body: Callable[[], Body] | None = None
     """None if the function is only declared."""
-    span: tuple[int, int] = (0, 0)
-    """Where it starts and ends in `Module.text`."""
 
     @cached_property
     def body(self) -> Body:
@@ -230,7 +230,7 @@ class Module:
     file: str
     """The name to use in messages."""
     text: str
-    """ASCII PTX without comments and duplicate definitions, with the lines numbered as in the file."""
+    """ASCII PTX without comments, with the lines numbered as in the file."""
     version: tuple[int, int]
     target: str
     """As in `sm_90a`."""
@@ -240,10 +240,24 @@ class Module:
     """By name, aliases included."""
     source_files: Mapping[int, str] = field(default_factory=dict)
     address_bits: int = 64
+    target_options: tuple[str, ...] = ()
+    """The rest of `.target`, such as `texmode_independent` and `debug`."""
+    spans: Mapping[str, Sequence[tuple[int, int]]] = field(default_factory=dict)
+    """Where in `text` each name is first declared, and then defined. Directives for the whole module are under ""."""
+    parts: tuple[tuple[int, str], ...] = ()
+    """If it was joined from several files: the line at which each starts, and its name."""
 
     @cached_property
     def _lines(self) -> list[str]:
         return self.text.split("\n")
 
     def place(self, line: int, column: int = 0) -> Place:
-        return Place(self.file, line, column, self._lines[line - 1])
+        return place_in(self.parts, Place(self.file, line, column, self._lines[line - 1]))
+
+
+def place_in(parts: Sequence[tuple[int, str]], place: Place) -> Place:
+    """From a place in joined text to one in the file that it came from."""
+    for first, file in reversed(parts):
+        if first <= place.line:
+            return Place(file, place.line - first + 1, place.column, place.text)
+    return place

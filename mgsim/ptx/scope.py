@@ -33,6 +33,7 @@ _SPECIAL_SCALAR = re.compile(
     r"|(?:total|aggr|dynamic)_smem_size|reserved_smem_offset_?(?:begin|end|cap|[01]))"
 )
 _LANES = {letter: lane for letters in ("xyzw", "rgba") for lane, letter in enumerate(letters)}
+_GROUPS: dict[str, Callable[[tuple[Operand, ...]], Operand]] = {"[": Coordinates, "{": Vector, "|": Pair}
 _SELECTOR = re.compile(r"b[0-7]{1,4}|h[0-3]{1,2}")
 # Nearly every operand has one of these shapes, which are matched without the cost of the grammar.
 _COMMON = re.compile(
@@ -115,8 +116,7 @@ class Scope(dict[str, Operand]):
                 return _address(self._named(text), addend)
             case Group("[", (only,)):
                 return _address(self.resolve(only), 0)
-        kind = {"[": Coordinates, "{": Vector, "|": Pair}[syntax.bracket]
-        return kind(tuple(map(self.resolve, syntax.parts)))
+        return _GROUPS[syntax.bracket](tuple(map(self.resolve, syntax.parts)))
 
     def _adjusted(self, name: Name) -> Operand:
         base = self._named(name.text)
@@ -127,7 +127,7 @@ class Scope(dict[str, Operand]):
         if not name.addend and name.index is None:
             return base
         if not isinstance(base, Symbol):
-            raise Mistake(f"'{name.text}' is not a variable, so it takes an offset only inside [ ]")
+            raise Mistake(f"an offset on '{name.text}' is supported only inside [ ]", 0, UnsupportedError)
         if isinstance(name.index, Name):
             raise Mistake("an array indexed by a register is not supported: compute the address", 0, UnsupportedError)
         index = 0 if name.index is None else constants.integer(name.index)

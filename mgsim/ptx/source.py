@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from mgsim.errors import Error, LimitError, Place, PtxError
 from mgsim.ptx import limits
+from mgsim.ptx.program import place_in
 
 NAME = r"(?:[a-zA-Z][\w$]*+|[_$%][\w$]++)"
 STRING = r'"(?:[^"\\\n]|\\.)*+"?'
@@ -37,18 +38,13 @@ def shifted(offset: int) -> Iterator[None]:
         raise
 
 
-def blanked(text: str) -> str:
-    """Spaces in place of the text, so that what follows keeps its line, column and offset."""
-    return "\n".join(" " * len(line) for line in text.split("\n"))
-
-
 class Source:
     """A module's text without comments. Lines and columns are those of the file."""
 
-    def __init__(self, text: str, file: str) -> None:
+    def __init__(self, text: str, file: str, parts: tuple[tuple[int, str], ...] = ()) -> None:
         if len(text) > limits.PTX_BYTES:
             raise LimitError(f"{file} is larger than the limit of {limits.PTX_BYTES:,} bytes of PTX")
-        self.file = file
+        self.file, self.parts = file, parts
         self.code = text.removeprefix("\ufeff").rstrip("\0\r\n").replace("\r\n", "\n").replace("\r", "\n") + "\n"
         self.code = _STRING_OR_COMMENT.sub(self._without_comment, self.code)
 
@@ -60,14 +56,14 @@ class Source:
             return ""
         if not text.endswith("*/"):
             raise PtxError("this comment is never closed", self.place(match.start()))
-        return blanked(text)
+        return "\n" * text.count("\n") + " " * (len(text) - text.rfind("\n") - 1)
 
     def place(self, offset: int) -> Place:
         offset = min(offset, len(self.code) - 1)
         start, end = self.code.rfind("\n", 0, offset) + 1, self.code.find("\n", offset)
         shown = self.code[max(start, offset - _SHOWN_CHARACTERS) : min(end, offset + _SHOWN_CHARACTERS)]
         shown = "".join(character if character.isprintable() else " " for character in shown)
-        return Place(self.file, self.code.count("\n", 0, start) + 1, offset - start + 1, shown)
+        return place_in(self.parts, Place(self.file, self.code.count("\n", 0, start) + 1, offset - start + 1, shown))
 
     @contextmanager
     def locating(self) -> Iterator[None]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from mgsim.ptx import constants, grammar, limits
+from mgsim.ptx import constants, grammar
 from mgsim.ptx.constants import LITERAL, Name, Value, Whole
 from mgsim.ptx.declarations import OPAQUE_TYPES, TYPE_BYTES, Declaration, Declarator
 from mgsim.ptx.program import Real, Relocation, Variable
-from mgsim.ptx.source import Mistake, check_limit, shifted
+from mgsim.ptx.source import Mistake, shifted
 
 _SIGNED_LITERAL = re.compile(rf"\s*+(-?)({LITERAL})\s*+", re.ASCII)
 _BRACE_OR_RUN = re.compile(r"[{}]|[^{}\s,][^{}]*+")
@@ -54,35 +54,27 @@ class _Elements(dict[str, bytes]):
 
 
 class _InitialValue:
-    """Reads nested lists. As in C, an inner list that is too short is filled up with zeros."""
+    """Reads nested lists. Like ptxas, and unlike C, it leaves no gap after an inner list that is too short."""
 
-    def __init__(self, text: str, type: str, shape: Sequence[int]) -> None:
+    def __init__(self, text: str, type: str, dimensions: int) -> None:
         self.data = bytearray()
         self.relocations: list[Relocation] = []
+        self.rows = 0
         self._elements = _Elements(type)
-        ends: list[int] = []
+        depth = 0
         for match in _BRACE_OR_RUN.finditer(text):
             if match[0] == "{":
-                if len(ends) >= max(len(shape), 1):
-                    raise Mistake("these braces are nested deeper than the variable's dimensions", match.start())
-                ends.append(len(self.data) + self._elements.nbytes * math.prod(shape[len(ends) :]))
-            elif match[0] != "}":
+                depth += 1
+                self.rows += depth == 2
+            elif match[0] == "}":
+                depth -= 1
+            else:
                 with shifted(match.start()):
                     self._append(match[0].rstrip().removesuffix(",").split(","))
-            elif not ends:
-                raise Mistake("this brace closes nothing", match.start())
-            else:
-                end = ends.pop()
-                if ends:
-                    self._fill(end, match.start())
-        if ends:
+            if not 0 <= depth <= max(dimensions, 1):
+                raise Mistake("these braces do not match the variable's dimensions", match.start())
+        if depth:
             raise Mistake("expected '}'", len(text))
-
-    def _fill(self, end: int, offset: int) -> None:
-        if len(self.data) > end:
-            raise Mistake("this list has more values than its dimension holds", offset)
-        check_limit(end, limits.INITIAL_BYTES, "bytes in an initial value", offset)
-        self.data += bytes(end - len(self.data))
 
     def _append(self, texts: list[str]) -> None:
         elements, start = self._elements, len(self.data)
@@ -107,12 +99,11 @@ def variables(declaration: Declaration, declarator: Declarator, line: int) -> It
     if declarator.initial and declaration.type in OPAQUE_TYPES:
         properties = _PROPERTY.findall(declarator.initial)
     elif declarator.initial:
-        lanes = [declaration.lanes] if declaration.lanes > 1 else []
         with shifted(declarator.initial_offset):
-            value = _InitialValue(declarator.initial, declaration.type, shape + lanes)
+            value = _InitialValue(declarator.initial, declaration.type, len(shape) + (declaration.lanes > 1))
         initial, relocations = bytes(value.data), value.relocations
         if shape and not shape[0] and all(shape[1:]):
-            shape[0] = -(-len(initial) // (declaration.element_bytes * math.prod(shape[1:])))
+            shape[0] = value.rows or -(-len(initial) // (declaration.element_bytes * math.prod(shape[1:])))
     nbytes = declaration.checked_bytes(shape, declarator.offset)
     if len(initial) > nbytes:
         raise Mistake(f"'{declarator.name}' has more initial values than elements", declarator.initial_offset)

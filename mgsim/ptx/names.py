@@ -1,0 +1,96 @@
+"""Finds kernels and variables by their names in PTX or in the source."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import re
+from collections.abc import Collection
+
+from mgsim.errors import UsageError
+from mgsim.ptx.program import Function, Module, Variable
+
+_SHOWN_NAMES = 10
+_LONGEST_MANGLED = 1 << 14
+_UNNAMED_SCOPES = re.compile(r"\(anonymous namespace\)::|_INTERNAL_\w+::")
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def demangle(name: str) -> str:
+    """The C++ declaration, as in `void scale<float>(float*, int)`, or the name itself if it is not mangled."""
+    if not name.startswith("_Z") or len(name) > _LONGEST_MANGLED:
+        return name
+    import pycxxfilt
+
+    try:
+        return pycxxfilt.demangle(name.partition("$")[0]) or name  # joined modules number clashing names after a $
+    except ValueError:
+        return name
+
+
+def short_name(name: str) -> str:
+    """The demangled name without result and parameters, as in `scale<float>`."""
+    return _without_last(_signature(name), "(", ")")
+
+
+def file_name(name: str) -> str:
+    """A name that is safe to use for a file."""
+    return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:120].lstrip(".")
+
+
+def _signature(name: str) -> str:
+    return _UNNAMED_SCOPES.sub("", demangle(name)).removeprefix("void ")
+
+
+def _without_last(text: str, opening: str, closing: str) -> str:
+    """Drops the brackets that the text ends with."""
+    depth = 0
+    for index in reversed(range(len(text))):
+        depth += (text[index] == closing) - (text[index] == opening)
+        if not depth:
+            return text[:index] if text[index] == opening else text
+    return text
+
+
+def _spellings(name: str) -> tuple[str, ...]:
+    """From the most to the least exact."""
+    short = short_name(name)
+    plain = _without_last(short, "<", ">")
+    unscoped = plain.rpartition("::")[2]
+    return demangle(name), _signature(name), short, plain, unscoped + short[len(plain) :], unscoped
+
+
+def _resolve(wanted: str, names: Collection[str], kind: str, module: Module) -> str:
+    if not isinstance(wanted, str):
+        raise UsageError(f"the name of a {kind} is a string, not {wanted!r}")
+    bare = wanted.removeprefix("::")
+    if bare in names:
+        return bare
+    spellings = {name: _spellings(name) for name in names}
+    for level in zip(*spellings.values(), strict=True):
+        found = [
+            name for name, text in zip(names, level, strict=True) if text.replace(" ", "") == bare.replace(" ", "")
+        ]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            choices = ", ".join(f"{_signature(name)} ({name})" for name in found[:_SHOWN_NAMES])
+            raise UsageError(f"{module.file} has {len(found)} {kind}s named '{wanted}': {choices}")
+    known = [short_name(name) for name in names]
+    shown = known if len(known) <= _SHOWN_NAMES else difflib.get_close_matches(bare, known, _SHOWN_NAMES, 0)
+    others = f" and {len(known) - len(shown)} more" if len(known) > len(shown) else ""
+    raise UsageError(f"{module.file} has no {kind} named '{wanted}'; it has {', '.join(shown) or 'none'}{others}")
+
+
+def kernels(module: Module) -> dict[str, Function]:
+    return {name: function for name, function in module.functions.items() if function.is_kernel and function.parse_body}
+
+
+def find_kernel(module: Module, name: str) -> Function:
+    """By its name in PTX, or by as much of its C++ declaration as tells it from the others."""
+    return module.functions[_resolve(name, kernels(module), "kernel", module)]
+
+
+def find_variable(module: Module, name: str) -> Variable:
+    """Finds texture references too. A leading `::` is ignored."""
+    return module.variables[_resolve(name, module.variables, "variable", module)]

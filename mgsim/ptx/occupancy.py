@@ -1,0 +1,80 @@
+"""How many blocks fit on an SM, by the rules of CUDA's occupancy calculator."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from mgsim.errors import UsageError
+from mgsim.ptx.program import Function
+
+if TYPE_CHECKING:
+    from mgsim.config import Limits
+    from mgsim.ptx.resources import Resources
+
+WARP_SIZE = 32
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    blocks_per_sm: int
+    warps_per_sm: int
+    limited_by: str
+    """`warps`, `blocks`, `registers`, `shared_memory` or `barriers`: the first of these, if several bind at once."""
+    warps: int
+    """This and the next two are what one block takes, rounded up as it is allocated."""
+    registers_per_warp: int
+    shared_bytes: int
+
+
+def _rounded_up(amount: int, unit: int) -> int:
+    return amount + -amount % unit
+
+
+def _registers_per_warp(limits: Limits, resources: Resources) -> int:
+    return _rounded_up(max(resources.registers, 1) * WARP_SIZE, limits.register_allocation_unit)
+
+
+def _warps_in(registers: int, limits: Limits, resources: Resources) -> int:
+    """Each scheduler has its own share of the registers, and a warp's lie within one share."""
+    if resources.registers > limits.registers_per_thread:
+        return 0
+    return registers // limits.schedulers_per_sm // _registers_per_warp(limits, resources) * limits.schedulers_per_sm
+
+
+def most_registers(limits: Limits, warps: int) -> int:
+    """How many registers each thread can have, for this many warps to fit on an SM."""
+    per_warp = limits.registers_per_sm // _rounded_up(warps, limits.schedulers_per_sm)
+    return (per_warp - per_warp % limits.register_allocation_unit) // WARP_SIZE
+
+
+def occupancy(limits: Limits, resources: Resources, threads: int, dynamic_shared_bytes: int = 0) -> Occupancy:
+    """A block that cannot run at all gives 0 blocks, and the resource that it lacks."""
+    if threads < 1 or dynamic_shared_bytes < 0:
+        raise UsageError(f"a block cannot have {threads} threads and {dynamic_shared_bytes} bytes of shared memory")
+    warps = -(-threads // WARP_SIZE)
+    reserved = limits.reserved_shared_bytes_per_block
+    shared = resources.static_shared_bytes + dynamic_shared_bytes + reserved
+    shared = _rounded_up(shared, limits.shared_allocation_unit_bytes)
+    registers_fit = warps <= _warps_in(limits.registers_per_block, limits, resources)
+    blocks = {
+        "warps": limits.warps_per_sm // warps if threads <= limits.threads_per_block else 0,
+        "blocks": limits.blocks_per_sm,
+        "registers": _warps_in(limits.registers_per_sm, limits, resources) // warps if registers_fit else 0,
+    }
+    if shared:
+        shared_fits = shared <= limits.shared_bytes_per_block + reserved
+        blocks["shared_memory"] = limits.shared_bytes_per_sm // shared if shared_fits else 0
+    if resources.barriers and limits.barriers_per_sm:
+        blocks["barriers"] = limits.barriers_per_sm // resources.barriers
+    scarcest = min(blocks, key=blocks.__getitem__)
+    count = blocks[scarcest]
+    return Occupancy(count, count * warps, scarcest, warps, _registers_per_warp(limits, resources), shared)
+
+
+def max_threads_per_block(limits: Limits, resources: Resources, function: Function) -> int:
+    """As `cuFuncGetAttribute` gives it: `.maxntid` counts, and `.reqntid` does not."""
+    warps = _warps_in(min(limits.registers_per_block, limits.registers_per_sm), limits, resources)
+    declared = math.prod(function.directives.get("maxntid", (limits.threads_per_block,)))
+    return min(limits.threads_per_block, warps * WARP_SIZE, declared)

@@ -1,0 +1,86 @@
+"""Runs ptxas for its report. Reports are cached by content, so a warm load starts no process."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mgsim import cache
+from mgsim.config.tools import PtxasConfig
+from mgsim.errors import ToolError
+from mgsim.ptx import toolkit
+
+INPUT_NAME = "module.ptx"
+_REFUSED_STATUS = 255
+_ENTRY = re.compile(r"Compiling entry function '([^']+)'")
+_PROPERTIES = re.compile(r"Function properties for '?([^\s']+)")
+_FIELD = re.compile(r"(\d+(?:\+\d+)*) (?:bytes )?([a-z][a-z ]*[a-z])")
+
+
+@dataclass(frozen=True)
+class Report:
+    status: int
+    output: str
+
+    def fields(self, kernel: str) -> dict[str, int]:
+        """The kernel's figures by ptxas's words for them, as in `registers`, `smem` and `spill stores`."""
+        fields: dict[str, int] = {}
+        entry = subject = None
+        for line in self.output.splitlines():
+            if match := _ENTRY.search(line):
+                entry = subject = match[1]
+            elif match := _PROPERTIES.search(line):
+                subject = match[1]
+            elif (entry if " Used " in line else subject if "stack frame" in line else None) == kernel:
+                # Old versions print `8+16 bytes smem`, and `cmem` comes once for each bank.
+                for amount, name in _FIELD.findall(line):
+                    fields[name] = fields.get(name, 0) + sum(map(int, amount.split("+")))
+        return fields
+
+
+def find(config: PtxasConfig) -> list[Path]:
+    """The one that the user chose, or else those of NVIDIA's wheels, newest first."""
+    if config.path:
+        origin, chosen = "ptxas.path", os.path.expanduser(config.path)
+    elif folder := os.environ.get("PTXAS_CUDA_INSTALL_PATH"):
+        origin, chosen = "PTXAS_CUDA_INSTALL_PATH", os.path.join(folder, "bin", "ptxas")
+    else:
+        return toolkit.wheel_files("cu13/bin/ptxas", "cuda_nvcc/bin/ptxas")
+    program = shutil.which(chosen)
+    if program is None:
+        raise ToolError(f"{origin} names {chosen}, which is not a program that can be run")
+    return [Path(program).absolute()]
+
+
+def run(program: Path, options: Sequence[str], text: str, timeout_s: float) -> Report:
+    key = cache.digest(toolkit.identity(program), *options, text)
+    if stored := cache.read("ptxas", key):
+        return Report(*json.loads(stored))
+    with tempfile.TemporaryDirectory(prefix="mgsim-") as folder:
+        Path(folder, INPUT_NAME).write_text(text)
+        try:
+            done = subprocess.run(
+                [program, *options, INPUT_NAME, "-o", "module.cubin"],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                timeout=timeout_s,
+                errors="replace",
+            )
+        except subprocess.TimeoutExpired:
+            raise ToolError(f"{program} did not finish within ptxas.timeout_s={timeout_s:g}") from None
+        except OSError as error:
+            raise ToolError(f"{program} cannot be run: {error.strerror}") from None
+    # Other failures, such as a full disk or a lack of memory, may not happen again.
+    is_about_the_input = re.search(r", line \d+;|gpu-name|Unresolved extern|32-Bit", done.stdout)
+    if done.returncode == 0 or (done.returncode == _REFUSED_STATUS and is_about_the_input):
+        cache.write("ptxas", key, json.dumps([done.returncode, done.stdout]).encode())
+    return Report(done.returncode, done.stdout)

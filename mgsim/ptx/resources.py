@@ -1,0 +1,189 @@
+"""What a kernel takes of an SM: from ptxas where one can serve, and otherwise an estimate."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import re
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mgsim import cache
+from mgsim.errors import Error, MgsimWarning, ToolError
+from mgsim.ptx import estimate, ptxas
+from mgsim.ptx.estimate import packed_bytes
+from mgsim.ptx.excerpt import Excerpt, excerpt
+from mgsim.ptx.names import file_name
+from mgsim.ptx.occupancy import WARP_SIZE, most_registers
+from mgsim.ptx.program import Function, Module, Variable
+
+if TYPE_CHECKING:
+    from mgsim.config import MachineConfig
+
+# CUDA's technical specifications: up to which sm_NN, the registers of an SM, and the most for a thread.
+_REGISTER_FILES = (
+    (11, 8192, 124), (13, 16384, 124), (21, 32768, 63), (30, 65536, 63), (35, 65536, 255), (37, 131072, 255),
+    (math.inf, 65536, 255),
+)  # fmt: skip
+_NEWEST_VERSION = re.compile(r"Unsupported \.version.*current version is '(\d+)\.(\d+)'")
+_FAULTY_LINE = re.compile(r", line (\d+); (?:error|fatal)")
+_SHOWN_LINES = 20
+
+
+@dataclass(frozen=True)
+class Resources:
+    registers: int
+    static_shared_bytes: int = 0
+    stack_bytes: int = 0
+    spill_store_bytes: int = 0
+    spill_load_bytes: int = 0
+    constant_bytes: int = 0
+    """The module's `.const` variables, and the kernel's own banks where ptxas reports them."""
+    barriers: int = 0
+    estimated: bool = False
+
+
+class ResourceFinder:
+    """One for each simulator and kind of GPU. `keep_in` is a folder for ptxas's input and output."""
+
+    def __init__(self, config: MachineConfig, keep_in: Path | None = None) -> None:
+        self._config, self._keep_in = config, keep_in
+        self._number = config.gpu.occupancy_sm_number
+        self._found: dict[Function, Resources] = {}
+        self._programs: list[Path] | None = None
+        self._has_estimated = False
+        limits = config.gpu.limits
+        per_sm, per_thread = next(sizes for last, *sizes in _REGISTER_FILES if self._number <= last)
+        self._register_options = ["-maxrregcount", str(limits.registers_per_thread)]
+        if limits.registers_per_thread >= per_thread:
+            self._register_options = []
+        if per_sm != limits.registers_per_sm or per_thread < limits.registers_per_thread:
+            warnings.warn(
+                f"gpu.occupancy_sm_number={self._number} does not suit this GPU's register file: sm_{self._number} has "
+                f"{per_sm} registers, up to {per_thread} for a thread, and this GPU has {limits.registers_per_sm}, "
+                f"up to {limits.registers_per_thread} for a thread",
+                MgsimWarning,
+                stacklevel=2,
+            )
+
+    def of(self, module: Module, kernel_name: str) -> Resources:
+        kernel = module.functions[kernel_name]
+        if kernel not in self._found:
+            self._found[kernel] = self._find(kernel, excerpt(module, [kernel_name]))
+        return self._found[kernel]
+
+    def _find(self, kernel: Function, needed: Excerpt) -> Resources:
+        if self._programs is None:
+            self._programs = ptxas.find(self._config.ptxas)
+        obstacle = "no ptxas is installed"
+        for program in self._programs:
+            report = self._assemble_with_callees(program, kernel, needed)
+            if "'gpu-name'" in report.output and report.status:
+                obstacle = f"no ptxas here knows sm_{self._number} (for sm_50 to sm_72, install mgsim's cuda12 extra)"
+            elif "32-Bit" in report.output and report.status:
+                obstacle = f"ptxas no longer takes the 32-bit addresses of {needed.module.file}"
+            else:
+                return self._reported(report, kernel, needed)
+        if not self._has_estimated:
+            self._has_estimated = True
+            warnings.warn(f"{obstacle}, so registers are estimated from liveness", MgsimWarning, stacklevel=3)
+        return self._estimated(kernel, needed)
+
+    def _assemble_with_callees(self, program: Path, kernel: Function, needed: Excerpt) -> ptxas.Report:
+        """An indirect call may reach any function whose address is taken, anywhere in the module."""
+        module = needed.module
+        spans = (module.spans[function.name][-1] for function in needed.functions)
+        if any(module.text.find(".callprototype", *span) >= 0 for span in spans):
+            with contextlib.suppress(Error):
+                report = self._assemble(program, kernel, excerpt(module, [*module.functions, *module.variables]))
+                if not report.status:
+                    return report
+        return self._assemble(program, kernel, needed)
+
+    def _assemble(self, program: Path, kernel: Function, needed: Excerpt) -> ptxas.Report:
+        """Tries again for as long as ptxas's complaint has a remedy."""
+        target, architecture = _retargeted(needed.module.target, self._number)
+        version, options = needed.module.version, ["-v", f"-arch={architecture}", *self._register_options]
+        while True:
+            text = needed.text(version, target)
+            report = ptxas.run(program, options, text, self._config.ptxas.timeout_s)
+            newest = _NEWEST_VERSION.search(report.output)
+            if newest and (int(newest[1]), int(newest[2])) < version:
+                version = int(newest[1]), int(newest[2])
+            elif "Unresolved extern function" in report.output and "--compile-only" not in options:
+                options.append("--compile-only")
+            else:
+                break
+        if self._keep_in:
+            self._keep_in.mkdir(parents=True, exist_ok=True)
+            stem = f"{file_name(kernel.name)}.{cache.digest(text)[:8]}.{architecture}"
+            (self._keep_in / f"{stem}.ptx").write_text(text)
+            (self._keep_in / f"{stem}.log").write_text(f"{program} {' '.join(options)}\n{report.output}")
+        return report
+
+    def _reported(self, report: ptxas.Report, kernel: Function, needed: Excerpt) -> Resources:
+        fields = report.fields(kernel.name)
+        if report.status or "registers" not in fields:
+            raise self._failure(report, kernel, needed.module)
+        shared_bytes = fields.get("smem", 0)
+        if any(name.startswith("__cudaCDP") for name in needed.names):
+            # Under --compile-only, what is declared outside the kernel is left to the linker.
+            shared_bytes = max(shared_bytes, packed_bytes(_variables(kernel, needed), "shared"))
+        return Resources(
+            registers=fields["registers"],
+            static_shared_bytes=shared_bytes,
+            stack_bytes=max(fields.get(name, 0) for name in ("stack frame", "cumulative stack size", "lmem")),
+            spill_store_bytes=fields.get("spill stores", 0),
+            spill_load_bytes=fields.get("spill loads", 0),
+            constant_bytes=packed_bytes(needed.module.variables.values(), "const") + fields.get("cmem", 0),
+            barriers=fields.get("barriers", 0),
+        )
+
+    def _failure(self, report: ptxas.Report, kernel: Function, module: Module) -> ToolError:
+        faulty = _FAULTY_LINE.search(report.output)
+        place = module.place(
+            int(faulty[1]) if faulty and 0 < int(faulty[1]) <= module.text.count("\n") else kernel.line
+        )
+        lines = report.output.replace(ptxas.INPUT_NAME, module.file).splitlines()
+        shown = [line for line in lines if "; warning" not in line][:_SHOWN_LINES]
+        outcome = f"failed with status {report.status}" if report.status else "reported no registers"
+        return ToolError(
+            f"ptxas {outcome} on the kernel '{kernel.name}' (.target {module.target}, "
+            f"gpu.occupancy_sm_number={self._number}):" + "".join(f"\n  {line}" for line in shown),
+            place,
+        )
+
+    def _estimated(self, kernel: Function, needed: Excerpt) -> Resources:
+        limits, hints = self._config.gpu.limits, kernel.directives
+        callees = [function for function in needed.functions if not function.is_kernel]
+        deepest_callee = max(map(estimate.live_registers, callees), default=0)
+        wanted = estimate.HIDDEN_REGISTERS + estimate.live_registers(kernel) + deepest_callee
+        allowed = min(limits.registers_per_thread, *hints.get("maxnreg", (wanted,)))
+        if shape := hints.get("reqntid") or hints.get("maxntid"):
+            blocks = max(1, *hints.get("minnctapersm", (1,)))
+            allowed = min(allowed, most_registers(limits, blocks * max(1, -(-math.prod(shape) // WARP_SIZE))))
+        registers = min(wanted, max(allowed, estimate.HIDDEN_REGISTERS))
+        spill_bytes, variables = 4 * (wanted - registers), _variables(kernel, needed)
+        return Resources(
+            registers=registers,
+            static_shared_bytes=packed_bytes(variables, "shared"),
+            stack_bytes=packed_bytes(variables, "local") + spill_bytes,
+            spill_store_bytes=spill_bytes,
+            spill_load_bytes=spill_bytes,
+            constant_bytes=packed_bytes(needed.module.variables.values(), "const"),
+            barriers=estimate.barriers([kernel, *callees]),
+            estimated=True,
+        )
+
+
+def _variables(kernel: Function, needed: Excerpt) -> list[Variable]:
+    own = (function for function in needed.functions if function is kernel or not function.is_kernel)
+    return [*needed.variables, *(variable for function in own for variable in function.body.variables)]
+
+
+def _retargeted(target: str, number: int) -> tuple[str, str]:
+    """The `.target` to write, and the architecture to ask for. The `a` of `sm_90a` holds for that number alone."""
+    own = int(re.sub(r"\D", "", target))
+    return (target, target) if own == number else (f"sm_{min(own, number)}", f"sm_{number}")

@@ -1,0 +1,19 @@
+"""Finds the files of NVIDIA's wheels. No CUDA installation on the machine is used unless it is asked for."""
+
+from __future__ import annotations
+
+import importlib.util
+from pathlib import Path
+
+
+def wheel_files(*patterns: str) -> list[Path]:
+    """What matches the glob patterns under the `nvidia` package, in the order of the patterns."""
+    package = importlib.util.find_spec("nvidia")
+    roots = [Path(root) for root in package.submodule_search_locations or ()] if package else []
+    return [path for pattern in patterns for root in roots for path in sorted(root.glob(pattern))]
+
+
+def identity(tool: Path) -> str:
+    """Changes when the tool does, and needs no process to be started."""
+    status = tool.stat()
+    return f"{tool.resolve()} {status.st_size} {status.st_mtime_ns}"
