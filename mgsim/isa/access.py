@@ -1,0 +1,153 @@
+"""Checked memory accesses, for definitions to use.
+
+The handler itself checks the usual case, in which every lane falls in one place. The core's resolver takes the rest:
+another allocation, several spaces at once, another GPU's memory, or a fault.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mgsim.isa.context import Context, first_lane
+from mgsim.isa.state import ALL_LANES, MOST_ACCESSES, WARP_SIZE, Direction, Space, Status
+from mgsim.isa.types import S64, U8, U32, U64, Type, unsigned
+from mgsim.isa.values import Value, concatenate, minimum
+
+SPACES = {
+    "": Space.GENERIC,
+    "global": Space.GLOBAL,
+    "shared": Space.SHARED,
+    "shared::cta": Space.SHARED,
+    "shared::cluster": Space.CLUSTER,
+    "local": Space.LOCAL,
+    "const": Space.CONSTANT,
+    "param": Space.PARAMETER,
+    "param::entry": Space.PARAMETER,
+}
+"""By the word in an opcode."""
+
+
+@dataclass
+class Cells:
+    """The memory that each lane of `mask` has been allowed to touch."""
+
+    ctx: Context
+    host_pointers: Value
+    mask: Value
+
+    def load(self, type: Type, count: int = 1) -> list[Value]:
+        """`count` consecutive elements for each lane. What the other lanes get is meaningless."""
+        ctx, length = self.ctx, WARP_SIZE * count
+        loaded = ctx.variable(ctx.constant(type, [0] * length))
+        first = self.host_pointers.lane(first_lane(self.mask) & WARP_SIZE - 1)
+        with ctx.either(self._are_consecutive(type.nbytes * count)) as (consecutive, otherwise):
+            with consecutive:
+                loaded.value = ctx.load(first, type, length)
+            with otherwise, ctx.either(self._all(self.host_pointers == first) & (self.mask != 0)) as (same, scattered):
+                with same:
+                    loaded.value = ctx.load(first, type, count).shuffled(list(range(count)) * WARP_SIZE)
+                with scattered:
+                    self._copy_each(type.nbytes * count, to_memory=False)
+                    loaded.value = ctx.load(ctx.port.buffer.host_address, type, length)
+        whole = loaded.value
+        return [whole.shuffled(range(element, length, count)) for element in range(count)]
+
+    def store(self, values: Sequence[Value]) -> None:
+        """Consecutive elements for each lane. Of lanes that share an address, the highest wins."""
+        ctx, count, nbytes = self.ctx, len(values), len(values) * values[0].type.nbytes
+        by_lane = [element * WARP_SIZE + lane for lane in range(WARP_SIZE) for element in range(count)]
+        data = concatenate([value.broadcast() for value in values]).shuffled(by_lane)
+        with ctx.either(self._are_consecutive(nbytes)) as (consecutive, scattered):
+            with consecutive:
+                ctx.store(self.host_pointers.lane(0), data)
+            with scattered:
+                ctx.store(ctx.port.buffer.host_address, data)
+                self._copy_each(nbytes, to_memory=True)
+
+    def _all(self, condition: Value) -> Value:
+        return ~condition.to_mask() & self.mask == 0
+
+    def _are_consecutive(self, nbytes: int) -> Value:
+        steps = self.ctx.constant(U64, range(0, WARP_SIZE * nbytes, nbytes))
+        return (self.host_pointers == self.host_pointers.lane(0) + steps).to_mask() & self.mask == ALL_LANES
+
+    def _copy_each(self, nbytes: int, to_memory: bool) -> None:
+        ctx, pointers, buffer = self.ctx, self.ctx.table(self.host_pointers), self.ctx.port.buffer.host_address
+        piece, length = (unsigned(8 * nbytes), None) if nbytes <= U64.nbytes else (U8, nbytes)
+
+        def copy(lane: Value) -> None:
+            cell, staged = pointers[lane], buffer + lane.to(U64) * nbytes
+            source, destination = (staged, cell) if to_memory else (cell, staged)
+            ctx.store(destination, ctx.load(source, piece, length))
+
+        with ctx.either(self.mask == ALL_LANES) as (all_lanes, some_lanes):
+            with all_lanes, ctx.loop(WARP_SIZE) as lane:
+                copy(lane)
+            with some_lanes, ctx.each_lane(self.mask) as lane:
+                copy(lane)
+
+
+def locate(
+    ctx: Context,
+    space: Space,
+    address: Value,
+    nbytes: int | Value,
+    direction: Direction,
+    *,
+    alignment: int | None = None,
+    mask: Value | None = None,
+) -> Cells:
+    """Checks `nbytes` at each lane's address, and records the access. On a fault, the handler returns.
+
+    `nbytes` is the same for every lane. `alignment` is by default `nbytes`, and `mask` the instruction's.
+    """
+    mask = ctx.mask if mask is None else mask
+    size = nbytes.to(S64) if isinstance(nbytes, Value) else ctx.constant(S64, nbytes)
+    low_bits = (alignment or nbytes) - 1
+    is_wide = space in (Space.GLOBAL, Space.GENERIC)
+    address = address.broadcast().to(U64 if is_wide else U32)
+    start, extent, host_offset = _usual_place(ctx, space)
+    room = extent - size
+    inside = (address - start.to(address.type) <= room.to(address.type)) & (address & low_bits == 0)
+    pointers = ctx.variable(address.to(U64) + host_offset)
+    with ctx.either((~inside.to_mask() & mask == 0) & (room >= 0), likely=True) as (usual, unusual):
+        with usual:
+            record(ctx, _USUAL_SPACE.get(space, space), address, size, direction, mask)
+        with unusual:
+            port, where = ctx.port, (ctx.op.host_address, ctx.warp.host_address, mask)
+            port.addresses.store_lanes(address)
+            with ctx.when(ctx.call(port.resolve, *where, space, direction, size, low_bits) != 0):
+                ctx.leave(Status.FAULT)
+            pointers.value = port.host_pointers.load_lanes().to(U64)
+    return Cells(ctx, pointers.value, mask)
+
+
+_USUAL_SPACE = {Space.GENERIC: Space.GLOBAL, Space.CLUSTER: Space.SHARED}
+
+
+def _usual_place(ctx: Context, space: Space) -> tuple[Value, Value, Value]:
+    """Its first address, its size, and what turns an address in it into the host's."""
+    grid, zero = ctx.grid, ctx.constant(S64, 0)
+    match _USUAL_SPACE.get(space, space):
+        case Space.GLOBAL:
+            return ctx.op.region.start, ctx.op.region.nbytes, ctx.op.region.host_offset
+        case Space.SHARED:
+            return grid.shared_start, grid.shared_end - grid.shared_start, ctx.block.host_shared
+        case Space.LOCAL:
+            return zero, grid.local_bytes, ctx.warp.host_local + ctx.lane_ids.to(S64) * grid.local_bytes
+        case Space.CONSTANT:
+            return zero, grid.constant_bank_bytes, grid.host_constant_bank
+    return zero, grid.parameter_bytes, grid.host_parameters
+
+
+def record(ctx: Context, space: Space, address: Value, nbytes: Value | int, direction: Direction, mask: Value) -> None:
+    """Tells the timing model of an access. `locate` does this for those that it checks."""
+    port = ctx.port
+    with ctx.when(port.tracing != 0):
+        position = minimum(port.access_count, MOST_ACCESSES - 1)
+        access = port.accesses[position]
+        access.space, access.direction, access.lanes, access.nbytes = space, direction, mask, nbytes
+        access.owner = port.gpu
+        access.addresses.store_lanes(address)
+        port.access_count = position + 1

@@ -1,0 +1,233 @@
+"""What a definition can use besides its operands: the instruction's form, the machine's state, and control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from llvmlite import ir
+
+from mgsim.isa.state import WARP_SIZE, FaultKind, Op, Status, Warp
+from mgsim.isa.types import S64, U32, U64, Type, type_named
+from mgsim.isa.values import Value, constant, intrinsic, llvm_type, select
+from mgsim.native import structs
+from mgsim.native.machine_code import SYMBOL
+
+if TYPE_CHECKING:
+    from mgsim.isa.forms import Form
+
+WORD = llvm_type(U64)
+POINTER = ir.PointerType()
+
+
+class Context:
+    """Builds one handler: `status = handler(op, warp, mask)`, which is never called with an empty mask."""
+
+    def __init__(self, form: Form) -> None:
+        self.form = form
+        self.module = ir.Module()
+        function = ir.Function(self.module, ir.FunctionType(WORD, [WORD] * 3), SYMBOL)
+        self._allocations = ir.IRBuilder(function.append_basic_block())
+        self.builder = ir.IRBuilder(function.append_basic_block())
+        self._allocations.position_before(self._allocations.branch(self.builder.block))
+        op, warp, mask = (Value(self.builder, argument, U64) for argument in function.args)
+        self.op: Any = self.view(Op, op)
+        self.warp: Any = self.view(Warp, warp)
+        self.mask = mask.to(U32)
+        """The lanes that are active and whose guard holds, as a scalar."""
+        self.status = Status.CONTINUE
+        """What the handler returns once it has written its results."""
+
+    def has(self, modifier: str) -> bool:
+        return self.form.has(modifier)
+
+    def __getitem__(self, slot: str) -> str:
+        return self.form[slot]
+
+    def type(self, slot: str = "T") -> Type:
+        return self.form.type(slot)
+
+    @property
+    def block(self) -> Any:
+        return self.warp.block
+
+    @property
+    def grid(self) -> Any:
+        return self.warp.block.grid
+
+    @property
+    def port(self) -> Any:
+        return self.warp.port
+
+    @property
+    def lane_ids(self) -> Value:
+        return self.constant(U32, range(WARP_SIZE))
+
+    def constant(self, type: Type, numbers: float | Sequence[float]) -> Value:
+        return constant(self.builder, type, numbers)
+
+    def view(self, struct: type[structs.Struct], host_address: Value) -> Any:  # type: ignore[valid-type]
+        """A structure whose fields read as scalar values of their own types, and can be assigned."""
+        return _StructView(self, struct, host_address)
+
+    def load(self, host_address: Value, type: Type, length: int | None = None) -> Value:
+        pointer = self.builder.inttoptr(host_address.ir, POINTER)
+        return Value(self.builder, self.builder.load(pointer, typ=llvm_type(type, length), align=1), type)
+
+    def store(self, host_address: Value, value: Value) -> None:
+        self.builder.store(value.ir, self.builder.inttoptr(host_address.ir, POINTER), align=1)
+
+    def scratch(self, nbytes: int) -> Value:
+        """The host address of uninitialised memory that lasts until the handler returns."""
+        memory = self._allocations.alloca(ir.ArrayType(ir.IntType(8), nbytes))
+        memory.align = structs.CACHE_LINE_BYTES
+        return Value(self.builder, self.builder.ptrtoint(memory, WORD), U64)
+
+    def variable(self, initial: Value) -> Variable:
+        """Carries a value out of a `when` or around a loop."""
+        return Variable(self._allocations.alloca(initial.ir.type), initial)
+
+    def call(self, host_function: Value, *arguments: Value | int) -> Value:
+        """Calls an `Entry` at an address that is read from the machine's state."""
+        words = [x.to(U64).ir if isinstance(x, Value) else WORD(int(x)) for x in arguments]
+        function = self.builder.inttoptr(host_function.ir, ir.FunctionType(WORD, [WORD] * len(words)).as_pointer())
+        return Value(self.builder, self.builder.call(function, words), S64)
+
+    def when(self, condition: Value, likely: bool | None = None) -> Any:
+        """A context manager, for a scalar condition."""
+        return self.builder.if_then(condition.ir, likely)
+
+    def either(self, condition: Value, likely: bool | None = None) -> Any:
+        """`with ctx.either(condition) as (then, otherwise):`, and inside it `with then:` and `with otherwise:`."""
+        return self.builder.if_else(condition.ir, likely)
+
+    @contextmanager
+    def loop(self, count: Value | int) -> Iterator[Value]:
+        """Counts from 0, as a scalar u32."""
+        index = self.variable(self.constant(U32, 0))
+        with self._while() as keep_going_if:
+            keep_going_if(index.value < count)
+            yield index.value
+            index.value += 1
+
+    @contextmanager
+    def each_lane(self, mask: Value | None = None) -> Iterator[Value]:
+        """Goes through the lanes of a mask, lowest first."""
+        left = self.variable(self.mask if mask is None else mask)
+        with self._while() as keep_going_if:
+            keep_going_if(left.value != 0)
+            yield first_lane(left.value)
+            left.value &= left.value - 1
+
+    @contextmanager
+    def _while(self) -> Iterator[Any]:
+        test, body, after = (self.builder.append_basic_block() for _ in range(3))
+
+        def keep_going_if(condition: Value) -> None:
+            self.builder.cbranch(condition.ir, body, after)
+            self.builder.position_at_end(body)
+
+        self.builder.branch(test)
+        self.builder.position_at_end(test)
+        yield keep_going_if
+        self.builder.branch(test)
+        self.builder.position_at_end(after)
+
+    def table(self, vector: Value) -> ArrayView:
+        """A copy of a vector that a loop can index cheaply, and change."""
+        element = structs.Number(np.dtype(f"{'f' if vector.type.is_float else 'u'}{vector.type.nbytes}"))
+        host_address = self.scratch(vector.type.nbytes * (vector.length or 1))
+        self.store(host_address, vector)
+        return ArrayView(self, element, host_address, vector.type)
+
+    def first_of(self, vector: Value) -> Value:
+        """An operand that is the same in every lane, as a scalar."""
+        return vector.lane(first_lane(self.mask))
+
+    def leave(self, status: Status) -> None:
+        """Returns at once, writing no results. It must be the last thing inside a `when`."""
+        self.builder.ret(WORD(int(status)))
+
+    def fault_if(self, condition: Value, kind: FaultKind) -> None:
+        """Stops the kernel if the condition holds in an active lane."""
+        lanes = condition.to_mask() & self.mask
+        with self.when(lanes != 0, likely=False):
+            self.port.fault.kind, self.port.fault.lane = kind, first_lane(lanes)
+            self.leave(Status.FAULT)
+
+
+def first_lane(mask: Value) -> Value:
+    return intrinsic("cttz", mask, flag=False)
+
+
+class Variable:
+    def __init__(self, slot: Any, initial: Value) -> None:
+        self._slot, self._builder, self._type = slot, initial.builder, initial.type
+        self.value = initial
+
+    @property
+    def value(self) -> Value:
+        return Value(self._builder, self._builder.load(self._slot), self._type)
+
+    @value.setter
+    def value(self, value: Value) -> None:
+        self._builder.store(value.ir, self._slot)
+
+
+def _number_type(kind: structs.Kind) -> Type:
+    dtype = structs.dtype_of(kind)
+    return type_named(f"{dtype.kind.replace('i', 's')}{8 * dtype.itemsize}")
+
+
+def _read(ctx: Context, kind: structs.Kind, host_address: Value) -> Any:
+    if isinstance(kind, structs.Number):
+        return ctx.load(host_address, _number_type(kind))
+    start = host_address if structs.is_in_place(kind) else ctx.load(host_address, U64)
+    return ArrayView(ctx, kind.element, start) if isinstance(kind, structs.Sequence) else ctx.view(kind.target, start)
+
+
+def _write(ctx: Context, type: Type, host_address: Value, value: Value | float) -> None:
+    ctx.store(host_address, value.to(type) if isinstance(value, Value) else ctx.constant(type, value))
+
+
+class _StructView:
+    def __init__(self, ctx: Context, struct: type[structs.Struct], host_address: Value) -> None:
+        vars(self).update(_ctx=ctx, _fields=struct.fields(), host_address=host_address)
+
+    def __getattr__(self, name: str) -> Any:
+        offset, kind = self._fields[name]
+        return _read(self._ctx, kind, self.host_address + offset)
+
+    def __setattr__(self, name: str, value: Value | float) -> None:
+        offset, kind = self._fields[name]
+        _write(self._ctx, _number_type(kind), self.host_address + offset, value)
+
+
+class ArrayView:
+    def __init__(self, ctx: Context, element: structs.Kind, host_address: Value, type: Type | None = None) -> None:
+        self._ctx, self._element, self.host_address, self._own_type = ctx, element, host_address, type
+
+    @property
+    def _type(self) -> Type:
+        return self._own_type or _number_type(self._element)
+
+    def _address(self, index: Value | int) -> Value:
+        position = index.to(U64) if isinstance(index, Value) else index
+        return self.host_address + position * structs.dtype_of(self._element).itemsize
+
+    def __getitem__(self, index: Value | int) -> Any:
+        if isinstance(self._element, structs.Number):
+            return self._ctx.load(self._address(index), self._type)
+        return _read(self._ctx, self._element, self._address(index))
+
+    def __setitem__(self, index: Value | int, value: Value | float) -> None:
+        _write(self._ctx, self._type, self._address(index), value)
+
+    def load_lanes(self) -> Value:
+        return self._ctx.load(self.host_address, self._type, WARP_SIZE)
+
+    def store_lanes(self, value: Value, mask: Value | None = None) -> None:
+        lanes = value.to(self._type).broadcast()
+        self._ctx.store(self.host_address, lanes if mask is None else select(mask.to_lanes(), lanes, self.load_lanes()))

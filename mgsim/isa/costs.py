@@ -1,0 +1,68 @@
+"""The classes of machine work that instructions turn into. A GPU's configuration gives each its times."""
+
+from __future__ import annotations
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from mgsim.isa.types import Type
+
+
+class Work(StrEnum):
+    FREE = auto()  # leaves no machine instruction
+    MOVE = auto()
+    ALU = auto()  # 32-bit add, logic, shift, compare and select; float compare, min and max
+    MULTIPLY = auto()  # 32-bit integer multiply-add
+    MULTIPLY_WIDE = auto()  # 32 by 32 to 64 bits, or the high half
+    MULTIPLY_64 = auto()
+    DIVIDE_32 = auto()
+    DIVIDE_64 = auto()
+    BIT_COUNT = auto()  # popc, clz, bfind, brev
+    FP32 = auto()
+    FP64 = auto()
+    HALF = auto()
+    SFU = auto()  # one approximate instruction
+    SFU_SCALED = auto()  # the same, with the scaling that subnormals need
+    DIVIDE_FP32 = auto()  # correctly rounded, as are the next three; reciprocals too
+    DIVIDE_FP64 = auto()
+    SQRT_FP32 = auto()
+    SQRT_FP64 = auto()
+    CONVERT = auto()
+    CONVERT_64 = auto()
+    SPECIAL_REGISTER = auto()
+    CLOCK = auto()
+    SHUFFLE = auto()
+    VOTE = auto()
+    WARP_REDUCE = auto()
+    MATCH = auto()
+    BRANCH = auto()
+    EXIT = auto()
+    BARRIER = auto()
+    FENCE = auto()
+    SLEEP = auto()
+    MEMORY = auto()  # its time follows from the accesses that it records
+    ASYNC_COPY = auto()  # likewise, but only ASYNC_WAIT waits for it
+    ASYNC_COMMIT = auto()
+    ASYNC_WAIT = auto()  # `count` is how many groups may still be pending
+    TEXTURE = auto()
+    TENSOR = auto()  # `count` is in passes: one is 1,024 products of 16-bit floats, or as much work in another type
+    TENSOR_FP64 = auto()  # `count` is in units of 256 products
+    TENSOR_ASYNC = auto()  # as TENSOR, for this warp's share, but only TENSOR_WAIT waits for it
+    TENSOR_COMMIT = auto()
+    TENSOR_WAIT = auto()  # as ASYNC_WAIT
+    SERVICE = auto()  # a call of the device runtime
+
+
+class Cost(NamedTuple):
+    work: Work
+    count: int = 1
+    """How many operations of that class, unless the class says otherwise."""
+
+
+def simple_cost(type: Type) -> Cost:
+    """Of an addition in that type, or anything as simple."""
+    if type.is_float:
+        return Cost(Work.FP32 if type.bits == 32 else Work.FP64)
+    if "f16" in type.name:
+        return Cost(Work.HALF)
+    return Cost(Work.ALU, 2 if type.bits == 64 else 1)

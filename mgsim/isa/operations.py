@@ -1,0 +1,181 @@
+"""Binds a PTX instruction to its form, which gives the flat operations that lowering rewrites."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from mgsim.errors import PtxError
+from mgsim.isa.costs import Cost
+from mgsim.isa.forms import PREDICATE_STORAGE, Atom, Form, Leaf, Shape, forms_for, storage_for, takes_literals
+from mgsim.isa.state import ALL_LANES
+from mgsim.isa.types import Type, type_named
+from mgsim.ptx import program as ptx
+
+MOST_OFFSET = 2**31 - 1
+_FLOAT_DTYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
+
+
+class Constant(NamedTuple):
+    """A source that is the same in every lane and for a whole launch."""
+
+    storage: int
+    value: int
+    """Its bits, or what is added to `base`."""
+    base: Any = None
+    """Something whose value is known later, such as a variable's address or a parameter."""
+
+
+Source = ptx.Register | Constant
+
+
+@dataclass(slots=True, eq=False)
+class Operation:
+    form: Form
+    results: list[ptx.Register]
+    sources: list[Source]
+    offsets: list[int]
+    """One for each address among the sources."""
+    origin: ptx.Instruction
+    """The instruction whose line it has."""
+    cost: Cost
+    guard: ptx.Register | None = None
+    guard_negated: bool = False
+    counts_for: tuple[ptx.Instruction, ...] = ()
+    """The PTX instructions that count as issued each time it is: its own, and those that were folded away."""
+    targets: tuple[ptx.Label, ...] = ()
+    """Where a branch may go, besides on to the next operation if it has a guard."""
+
+    def reads(self) -> list[ptx.Register]:
+        registers = [source for source in self.sources if type(source) is ptx.Register]
+        return registers if self.guard is None else [*registers, self.guard]
+
+
+@functools.cache
+def _register_shape(type: str) -> Shape:
+    return Shape("", (Atom("register", storage_for(type_named(type))),))
+
+
+def storage_of(source: Source) -> int:
+    return source.storage if isinstance(source, Constant) else _register_shape(source.type).atoms[0].storage
+
+
+_CONSTANT = Shape("", (Atom("constant"),))
+
+
+def _shape(operand: ptx.Operand, keep_literals: bool) -> Shape:
+    if type(operand) is ptx.Register:
+        return _register_shape(operand.type)
+    match operand:
+        case ptx.Integer(value) if keep_literals:
+            return Shape("#", _CONSTANT.atoms, value)
+        case ptx.Address(base):
+            return Shape("[", _shape(base, False).atoms)
+        case ptx.Vector(parts) | ptx.Pair(parts):
+            atoms = tuple(atom for part in parts for atom in _shape(part, False).atoms)
+            return Shape("|" if isinstance(operand, ptx.Pair) else "{", atoms)
+        case ptx.Modified(base, negated, selector):
+            return Shape("", (_shape(base, False).atoms[0]._replace(negated=negated, selector=selector),))
+        case ptx.SpecialRegister(name):
+            return Shape("", (Atom("special", selector=name),))
+        case ptx.Sink():
+            return Shape("", (Atom("sink"),))
+        case ptx.Arguments() | ptx.BranchTargets() | ptx.CallTargets() | ptx.Coordinates():
+            raise PtxError("this instruction takes no such list as an operand")
+    return _CONSTANT
+
+
+def _scalars(operand: ptx.Operand) -> list[ptx.Operand]:
+    if isinstance(operand, ptx.Vector | ptx.Pair):
+        return [scalar for part in operand.parts for scalar in _scalars(part)]
+    return _scalars(operand.base) if isinstance(operand, ptx.Address | ptx.Modified) else [operand]
+
+
+@functools.lru_cache(maxsize=4096)
+def _constant(operand: ptx.Integer | ptx.Real, type: Type, storage: int) -> Constant:
+    if storage == PREDICATE_STORAGE:
+        return Constant(storage, ALL_LANES if operand != ptx.Integer(0) else 0)
+    if isinstance(operand, ptx.Integer) and not type.is_float:
+        return Constant(storage, operand.value & (1 << type.bits) - 1)
+    if isinstance(operand, ptx.Real) and operand.width == type.bits:
+        return Constant(storage, operand.bits)
+    if isinstance(operand, ptx.Real):
+        number = np.array(operand.bits, f"u{operand.width // 8}").view(f"f{operand.width // 8}")
+    else:
+        number = np.array(float(operand.value))
+    dtype = _FLOAT_DTYPES.get(type.name) or _FLOAT_DTYPES.get(f"f{type.bits}")
+    if dtype is None:
+        raise PtxError(f"a floating-point constant cannot be a .{type}")
+    with np.errstate(all="ignore"):
+        return Constant(storage, int(number.astype(dtype).view(f"u{type.nbytes}")))
+
+
+def _source(operand: Any, type: Type, storage: int) -> Source:
+    if isinstance(operand, ptx.Integer | ptx.Real):
+        return _constant(operand, type, storage)
+    if isinstance(operand, ptx.Symbol):
+        return Constant(storage, operand.offset, operand.variable)
+    return Constant(storage, 0, operand)
+
+
+class _Pick(NamedTuple):
+    """Where among an instruction's operands one of a form's slots comes from."""
+
+    position: int | None
+    """None for an implicit register."""
+    index: int
+    name: str
+    type: Type
+    storage: int
+
+
+@functools.cache
+def _picks(form: Form) -> tuple[list[_Pick], list[_Pick]]:
+    parameters = {parameter.name: parameter for parameter in form.parameters}
+
+    def picks(groups: dict[str, list[Leaf]]) -> list[_Pick]:
+        return [
+            _Pick(form.positions.get(name), -1 if p.is_second else index, name, form.type_of(p), leaf.storage)
+            for name, leaves in groups.items()
+            for p in [parameters[name]]
+            for index, leaf in enumerate(leaves)
+            if leaf.slot >= 0
+        ]
+
+    return picks(form.results), picks(form.sources)
+
+
+def bind(instruction: ptx.Instruction, implicit: Callable[[str, str], ptx.Register]) -> list[Operation]:
+    """`implicit(name, type)` gives the registers that PTX does not write out. The errors have no place yet."""
+    operands = instruction.operands
+    if ptx.Coordinates in map(type, operands):
+        operands = tuple(part for o in operands for part in (o.parts if isinstance(o, ptx.Coordinates) else (o,)))
+    keep_literals = takes_literals(instruction.opcode)
+    forms = forms_for(instruction.opcode, tuple([_shape(operand, keep_literals) for operand in operands]))
+
+    def take(pick: _Pick) -> Any:
+        if pick.position is None:
+            return implicit(pick.name.removesuffix("_out"), pick.type.name)
+        operand = operands[pick.position]
+        if type(operand) is not ptx.Register:
+            operand = _scalars(operand)[pick.index]
+        return operand if type(operand) is ptx.Register else _source(operand, pick.type, pick.storage)
+
+    offsets = [operand.offset for operand in operands if type(operand) is ptx.Address]
+    if offsets and max(map(abs, offsets)) > MOST_OFFSET:
+        raise PtxError("an address offset must fit in 32 bits")
+    operations = []
+    for form in forms:
+        results, sources = _picks(form)
+        operations.append(
+            Operation(
+                form, list(map(take, results)), list(map(take, sources)), offsets, instruction, form.cost,
+                instruction.guard, instruction.guard_negated, () if operations else (instruction,),
+            )
+        )  # fmt: skip
+    return operations

@@ -1,0 +1,290 @@
+"""The state of running kernels, as instruction handlers and the execution core share it.
+
+A mask has one bit for each lane. A field called `host...` holds an address in the simulating process.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Annotated
+
+from mgsim.native import INLINE, Array, Struct, f64, i32, i64, u8, u32
+
+WARP_SIZE = 32
+ALL_LANES = (1 << WARP_SIZE) - 1
+BARRIERS_PER_BLOCK = 16
+ENVIRONMENT_REGISTERS = 32
+MOST_ACCESSES = 256
+WIDEST_ACCESS_BYTES = 32
+NO_JOIN = -1
+
+# A generic address in one of these windows stands for the address in that space given by its low 32 bits.
+WINDOW_BYTES = 1 << 32
+SHARED_WINDOW = 0x7FF0 << 32
+LOCAL_WINDOW = SHARED_WINDOW + WINDOW_BYTES
+PARAMETER_WINDOW = LOCAL_WINDOW + WINDOW_BYTES
+RANK_SHIFT = 24
+"""Above this bit, a `shared::cluster` address holds 1 + the rank of the block that it lies in, or 0 for one's own."""
+
+
+class Status(IntEnum):
+    """What a handler asks of the core when it returns."""
+
+    CONTINUE = 0
+    YIELD = 1  # done, but let other warps and the clock move before the next instruction
+    RETRY = 2  # not done: run this instruction again later
+    SLEEP = 3  # for `port.sleep_ns`
+    EXIT = 4
+    GATHER = 5  # not done: wait until the lanes in `warp.awaited` have come to such an instruction too
+    BARRIER = 6  # as `warp.arrival` describes
+    JUMP = 7  # each lane to the instruction in `port.targets`
+    CALL = 8  # as JUMP, one call deeper
+    RETURN = 9  # as JUMP, one call shallower
+    REQUEST = 10  # done, once Python has served the warp
+    FAULT = 11  # as `port.fault` describes
+
+
+class Space(IntEnum):
+    GLOBAL = 0
+    SHARED = 1
+    LOCAL = 2
+    CONSTANT = 3
+    PARAMETER = 4
+    CLUSTER = 5
+    GENERIC = 6
+
+
+class Direction(IntEnum):
+    LOAD = 0
+    STORE = 1
+    ATOMIC = 2
+
+
+class FaultKind(IntEnum):
+    NONE = 0
+    OUT_OF_BOUNDS = 1
+    MISALIGNED = 2
+    NO_PEER_ACCESS = 3
+    READ_ONLY = 4
+    TRAP = 5
+    STACK_OVERFLOW = 6
+    BAD_JUMP = 7
+    BAD_OPERAND = 8
+    DEADLOCK = 9
+
+
+class OpKind(IntEnum):
+    HANDLER = 0
+    BRANCH = 1
+
+
+class Region(Struct):
+    """An allocation. When it is freed, its size becomes 0."""
+
+    start: i64
+    nbytes: i64
+    host_offset: i64
+    """Added to an address in the region, it gives the host's address."""
+    owner: i64
+
+
+class Op(Struct):
+    """One machine operation. Each launch has its own copy."""
+
+    handler: i64
+    operands: Array[i32]
+    """Byte offsets into the warp's registers, or if negative from the launch's `constants`; then address offsets."""
+    region: Region
+    """Where its last global access fell, and so where the next most likely will."""
+    issued: i64
+    threads: i64
+    guard: i32
+    guard_flip: u32
+    kind: i32
+    target: i32
+    join: i32
+    """Where the lanes that part here meet again."""
+    impatience: i32
+    """How much taking this branch suggests that the lanes are waiting for their siblings."""
+
+
+class Grid(Struct):
+    ops: Array[Op]
+    op_count: i64
+    host_constants: i64
+    host_parameters: i64
+    parameter_bytes: i64
+    host_constant_bank: i64
+    constant_bank: i64
+    """The global address of the module's `.const` variables."""
+    constant_bank_bytes: i64
+    shared_start: i64
+    shared_end: i64
+    dynamic_shared_bytes: i64
+    local_bytes: i64
+    id: i64
+    shape: Annotated[Array[u32], 3]
+    block_shape: Annotated[Array[u32], 3]
+    cluster_shape: Annotated[Array[u32], 3]
+    is_explicit_cluster: i32
+    threads_per_block: i32
+    warps_per_block: i32
+    blocks_per_cluster: i32
+    thread_ids: Array[ThreadIds]
+    """For each warp of a block."""
+    environment: Annotated[Array[u32], ENVIRONMENT_REGISTERS]
+
+
+class ThreadIds(Struct):
+    x: Annotated[Array[u32], WARP_SIZE]
+    y: Annotated[Array[u32], WARP_SIZE]
+    z: Annotated[Array[u32], WARP_SIZE]
+
+
+class Cluster(Struct):
+    """The blocks that are placed together. In an ordinary launch, that is one block."""
+
+    blocks: Array[Block]
+    index: Annotated[Array[u32], 3]
+    live_blocks: i32
+    next_free: Cluster
+
+
+class Barrier(Struct):
+    waiting: u32
+    """A bit for each warp of the block."""
+    arrived_warps: i32
+    expected_warps: i32
+    """Or 0 for all that have not exited."""
+    threads: i32
+    true_votes: i32
+
+
+class Block(Struct):
+    grid: Grid
+    cluster: Cluster
+    warps: Array[Warp]
+    host_shared: i64
+    index: Annotated[Array[u32], 3]
+    rank: i32
+    sm: i32
+    live_warps: i32
+    released: u32
+    """The warps that barriers have let go since their scheduler last looked."""
+    barriers: Annotated[Array[Barrier], BARRIERS_PER_BLOCK]
+
+
+class Arrival(Struct):
+    """A warp's part in a barrier."""
+
+    barrier: i32
+    expected_warps: i32
+    waits: i32
+    votes: u32
+    threads: i32
+    """This and `true_votes` are the barrier's totals, once it has let the warp go."""
+    true_votes: i32
+
+
+class Path(Struct):
+    """Lanes of a diverged warp that are not the running ones."""
+
+    pc: i32
+    lanes: u32
+    depth: i32
+    state: i32
+    awaited: u32
+
+
+class Join(Struct):
+    """A point at which lanes that have parted wait for each other."""
+
+    pc: i32
+    depth: i32
+    lanes: u32
+    arrived: u32
+
+
+class Warp(Struct):
+    host_registers: i64
+    host_constants: i64
+    ops: Array[Op]
+    block: Block
+    port: Port
+    pc: i32
+    active: u32
+    live: u32
+    join_pc: i32
+    """Of the innermost join of the active lanes."""
+    state: i32
+    path_count: i32
+    join_count: i32
+    depth: i32
+    impatience: i32
+    index: i32
+    slot: i32
+    """Its place on the SM."""
+    awaited: u32
+    gathered: u32
+    """The lanes whose values are in `exchange`, while the core completes a GATHER."""
+    cluster_arrivals: i32
+    host_local: i64
+    arrival: Annotated[Arrival, INLINE]
+    joins: Annotated[Array[Join], WARP_SIZE]
+    paths: Annotated[Array[Path], WARP_SIZE]
+    exchange: Annotated[Array[i64], WARP_SIZE]
+
+
+class Access(Struct):
+    """What some lanes of the last instruction touched, for the timing model. It is never in the GENERIC space."""
+
+    space: i32
+    direction: i32
+    lanes: u32
+    nbytes: i32
+    """For each lane."""
+    owner: i64
+    """For global memory: the GPU, or the host, whose memory it is."""
+    addresses: Annotated[Array[i64], WARP_SIZE]
+
+
+class Fault(Struct):
+    kind: i32
+    lane: i32
+    space: i32
+    direction: i32
+    address: i64
+    nbytes: i64
+
+
+class Regions(Struct):
+    """Every live allocation of a simulator, in order of address."""
+
+    count: i64
+    starts: Array[i64]
+    host_records: Array[i64]
+
+
+class Port(Struct):
+    """What joins a GPU's warps to the rest of the machine. Only one of its instructions runs at a time."""
+
+    addresses: Annotated[Array[i64], WARP_SIZE]
+    host_pointers: Annotated[Array[i64], WARP_SIZE]
+    buffer: Annotated[Array[u8], WARP_SIZE * WIDEST_ACCESS_BYTES]
+    targets: Annotated[Array[i32], WARP_SIZE]
+    resolve: i64
+    """Turns `addresses` into `host_pointers` when a handler's own quick check fails."""
+    regions: Regions
+    peers: Array[u8]
+    """For each GPU, whether this one may address its memory."""
+    gpu: i64
+    cycle: i64
+    ns_per_cycle: f64
+    num_sms: i32
+    warps_per_sm: i32
+    sleep_ns: i64
+    tracing: i32
+    """Whether to fill in `accesses`. Whoever sets it resets `access_count` before each instruction."""
+    access_count: i32
+    fault: Annotated[Fault, INLINE]
+    accesses: Annotated[Array[Access], MOST_ACCESSES]
