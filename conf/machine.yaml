@@ -26,6 +26,7 @@ collectives:
     direct: mgsim.system.collectives.Direct
   algorithm: auto  # or a name from above, which then runs every collective that it can
   protocol: auto  # or ll, ll128 or simple, likewise
+
 simulation:
   threads: null  # host threads on which GPUs advance; by default one for each core. Results do not depend on it
   max_time_ns: null  # stops an endless run, and shows where the warps are

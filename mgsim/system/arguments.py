@@ -51,6 +51,8 @@ def pack(kernel: Kernel, args: Sequence[Any], shared_bytes: int) -> tuple[bytes,
                 address = _place_local(parameter, arg, executable.dynamic_shared_address + shared_bytes)
                 shared_bytes = address + arg.nbytes - executable.dynamic_shared_address
                 value = (address % 256**parameter.nbytes).to_bytes(parameter.nbytes, "little")
+            elif parameter.pointee_space and parameter.name in kernel._argument_variables:
+                value = _variable_address(kernel, kernel._argument_variables[parameter.name], arg)
             else:
                 value = _bytes_of(kernel, parameter, arg)
             if len(value) != parameter.nbytes:
@@ -78,6 +80,20 @@ def _place_local(parameter: Variable, arg: Any, free_address: int) -> int:
         raise _Mismatch(f"points into shared memory, so it takes mgsim.Local(nbytes), not {_describe(arg)}")
     alignment = max(parameter.pointee_alignment, LOCAL_ALIGNMENT)
     return -(-free_address // alignment) * alignment
+
+
+def _variable_address(kernel: Kernel, variable: Variable, arg: Any) -> bytes:
+    """Where an old OpenCL argument variable lies: at the device array itself, or in memory that holds the value."""
+    value = _bytes_of(kernel, variable, arg)
+    if isinstance(arg, DeviceArray) and (variable.is_array or variable.type not in ("u64", "s64", "b64")):
+        return value
+    if variable.nbytes not in (0, len(value)):
+        raise _Mismatch(f"stands for a variable of {variable.nbytes} bytes, but {_describe(arg)} has {len(value)}")
+    if value not in kernel._argument_values:
+        holder = kernel.device.empty(len(value), np.uint8, name=variable.name)
+        holder._require_data()[:] = np.frombuffer(value, np.uint8)
+        kernel._argument_values[value] = holder.ptr
+    return kernel._argument_values[value].to_bytes(POINTER_BYTES, "little")
 
 
 def _bytes_of(kernel: Kernel, parameter: Variable, arg: Any) -> bytes:

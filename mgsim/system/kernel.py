@@ -12,6 +12,7 @@ from mgsim.ptx.occupancy import Occupancy, max_threads_per_block, occupancy
 from mgsim.ptx.program import Variable
 from mgsim.system import shapes
 from mgsim.system.arguments import pack
+from mgsim.system.opencl import argument_variables
 from mgsim.system.shapes import ONE, Dim3, Dims, dim3
 from mgsim.system.units import whole
 
@@ -45,6 +46,8 @@ class Kernel:
         )
         self.ptx_version, self.target = module.ptx_version, module.target
         self.global_bytes, self.constant_bytes = module.global_bytes, module.constant_bytes
+        self._argument_variables = argument_variables(module._program, name)
+        self._argument_values: dict[bytes, int] = {}
         self._occupancies: dict[tuple[int, int], Occupancy] = {}
 
     def __repr__(self) -> str:

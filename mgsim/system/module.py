@@ -10,6 +10,7 @@ from mgsim.ptx import program
 from mgsim.ptx.names import find_kernel, find_variable
 from mgsim.system.arrays import DeviceArray, checked_dtype
 from mgsim.system.kernel import Kernel
+from mgsim.system.opencl import with_arguments_as_parameters
 
 if TYPE_CHECKING:
     from mgsim.system.device import Device
@@ -24,7 +25,7 @@ class Module:
             for space in ("global", "const")
         )
         gpu = device._gpu
-        self._loaded = LoadedModule(parsed, gpu.machine.memory, gpu.index, gpu.machine_config)
+        self._loaded = LoadedModule(with_arguments_as_parameters(parsed), gpu.machine.memory, gpu.index, gpu.machine_config)
         self._kernels: dict[str, Kernel] = {}
 
     def __repr__(self) -> str:
