@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from mgsim.system.operation import Operation
 
 if TYPE_CHECKING:
+    from mgsim.timing.abstract import AbstractWork
     from mgsim.timing.engine import GridRun
 
 
@@ -19,6 +20,10 @@ class Grid(Operation):
     def _admit(self) -> GridRun:
         """Hands the grid to the engine, from now on."""
         raise NotImplementedError
+
+    def _admit_abstract(self, work: AbstractWork) -> GridRun:
+        gpu, stream = self._gpu, self._stream
+        return gpu.engine.admit_abstract(work, int(gpu.env.now), priority=stream.priority, stream=stream.index)
 
     def _retire(self, run: GridRun) -> None:
         """Called at the grid's end."""

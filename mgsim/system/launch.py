@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from mgsim.core.launch import LaunchSpec
 from mgsim.ptx.occupancy import Occupancy
 from mgsim.system.grid import Grid
+from mgsim.system.shapes import ONE, Dim3
 
 if TYPE_CHECKING:
     from mgsim.system.kernel import Kernel
@@ -20,14 +21,17 @@ class Launch(Grid):
     """Its counters are live while it runs, and 0 before."""
 
     kind = "kernel"
+    mode: str
+    """`timing`, `functional`, `abstract` or `reused`."""
+    kernel: Kernel | None = None
+    cluster = ONE
 
     def __init__(
-        self, stream: Stream, name: str, kernel: Kernel, spec: LaunchSpec, occupancy: Occupancy, mode: str
+        self, stream: Stream, name: str, grid: Dim3, block: Dim3, shared_bytes: int, occupancy: Occupancy
     ) -> None:
         super().__init__(stream, name)
-        self.kernel, self._spec, self.occupancy, self.mode = kernel, spec, occupancy, mode
-        self.grid, self.block, self.cluster = spec.grid, spec.block, spec.cluster
-        self.shared_bytes = spec.dynamic_shared_bytes
+        self.grid, self.block, self.occupancy = grid, block, occupancy
+        self.shared_bytes = shared_bytes
         """The dynamic ones, with those of `Local` arguments."""
 
     @property
@@ -51,6 +55,14 @@ class Launch(Grid):
     def statistics(self) -> Statistics:
         self._require_finished()
         return self._run.statistics() if self._run else {}
+
+
+class KernelLaunch(Launch):
+    def __init__(
+        self, stream: Stream, name: str, kernel: Kernel, spec: LaunchSpec, occupancy: Occupancy, mode: str
+    ) -> None:
+        super().__init__(stream, name, spec.grid, spec.block, spec.dynamic_shared_bytes, occupancy)
+        self.kernel, self._spec, self.cluster, self.mode = kernel, spec, spec.cluster, mode
 
     def _admit(self) -> GridRun:
         stream = self._stream

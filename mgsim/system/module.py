@@ -25,7 +25,9 @@ class Module:
             for space in ("global", "const")
         )
         gpu = device._gpu
-        self._loaded = LoadedModule(with_arguments_as_parameters(parsed), gpu.machine.memory, gpu.index, gpu.machine_config)
+        self._loaded = LoadedModule(
+            with_arguments_as_parameters(parsed), gpu.machine.memory, gpu.index, gpu.machine_config
+        )
         self._kernels: dict[str, Kernel] = {}
 
     def __repr__(self) -> str:

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mgsim.config.machine import MODES
 from mgsim.core.memory import HOST
 from mgsim.errors import LaunchError, UsageError
+from mgsim.system.abstract import TYPICAL_REGISTERS, AbstractLaunch, checked_occupancy
 from mgsim.system.arrays import DeviceArray
 from mgsim.system.callback import Callback
 from mgsim.system.copies import LinkCopy, Side, side_of
 from mgsim.system.device_copies import DeviceCopy, Memset
 from mgsim.system.event import Event
 from mgsim.system.kernel import Kernel
-from mgsim.system.launch import Launch
+from mgsim.system.launch import KernelLaunch, Launch
 from mgsim.system.markers import Record, Wait
 from mgsim.system.operation import Operation
 from mgsim.system.shapes import Dims, dim3
 from mgsim.system.statistics import summarize
 from mgsim.system.units import duration_ps, ps, ps_to_move, whole
+from mgsim.timing.abstract import AbstractWork
 
 if TYPE_CHECKING:
     from mgsim.system.device import Device
@@ -75,8 +78,27 @@ class Stream:
             bool(cooperative),
             None if cluster is None else dim3(cluster, "cluster"),
         )
-        launch = Launch(self, name or kernel.name, kernel, spec, occupancy, mode)
+        launch = KernelLaunch(self, name or kernel.name, kernel, spec, occupancy, mode)
         return self._issue(launch, self._host.costs.launch_ns)
+
+    def launch_abstract(
+        self,
+        grid: Dims,
+        block: Dims,
+        duration_ns: float,
+        *,
+        dram_bytes: int = 0,
+        registers: int = TYPICAL_REGISTERS,
+        shared_bytes: int = 0,
+        name: str = "abstract",
+    ) -> Launch:
+        """A kernel without code. Alone on the GPU it lasts `duration_ns`, or as long as its DRAM traffic takes."""
+        grid, block, shared_bytes = dim3(grid, "grid"), dim3(block, "block"), whole(shared_bytes, "shared_bytes")
+        fit = checked_occupancy(self._gpu.config, name, grid, block, whole(registers, "registers", 1), shared_bytes)
+        work = AbstractWork(
+            math.prod(grid), fit, duration_ps(duration_ns, "duration_ns"), whole(dram_bytes, "dram_bytes")
+        )
+        return self._issue(AbstractLaunch(self, name, grid, block, shared_bytes, work), self._host.costs.launch_ns)
 
     def copy(self, dst: Any, src: Any, *, name: str | None = None) -> Operation:
         """Copies bytes between arrays of one size, either of which may be pitched.

@@ -1,0 +1,68 @@
+"""Grids without code. Their blocks are placed like real ones, hold the same resources, and share DRAM."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from mgsim.config import GpuConfig
+from mgsim.errors import LaunchError
+from mgsim.ptx.occupancy import Occupancy, occupancy
+from mgsim.ptx.resources import Resources
+from mgsim.system.grid import Grid
+from mgsim.system.launch import Launch
+from mgsim.system.shapes import Dim3, device_problem
+from mgsim.timing.abstract import AbstractWork
+
+if TYPE_CHECKING:
+    from mgsim.system.stream import Stream
+    from mgsim.timing.engine import GridRun
+
+TYPICAL_REGISTERS = 32
+
+
+def checked_occupancy(gpu: GpuConfig, name: str, grid: Dim3, block: Dim3, registers: int, shared: int) -> Occupancy:
+    fit = occupancy(gpu.limits, Resources(registers), math.prod(block), shared)
+    lack = None if fit.blocks_per_sm else f"a block does not fit on an SM, for lack of {fit.limited_by}"
+    if problem := device_problem(gpu, grid, block, shared) or lack:
+        raise LaunchError(f"cannot launch abstract kernel '{name}': {problem}")
+    return fit
+
+
+class AbstractLaunch(Launch):
+    mode = "abstract"
+
+    def __init__(
+        self, stream: Stream, name: str, grid: Dim3, block: Dim3, shared_bytes: int, work: AbstractWork
+    ) -> None:
+        super().__init__(stream, name, grid, block, shared_bytes, work.occupancy)
+        self._work = work
+
+    def _admit(self) -> GridRun:
+        return self._admit_abstract(self._work)
+
+
+class Occupant(Grid):
+    """Stays on the SMs until it is released, as the kernel of a collective does. It ends `kernel_end_ns` later."""
+
+    def __init__(self, stream: Stream, name: str, blocks: int, fit: Occupancy, nbytes: int = 0) -> None:
+        super().__init__(stream, name, nbytes)
+        self._work = AbstractWork(min(blocks, fit.blocks_per_sm * self._gpu.config.num_sms), fit, duration_ps=None)
+
+    def _admit(self) -> GridRun:
+        return self._admit_abstract(self._work)
+
+    def _placed(self) -> None:
+        """Called once all its blocks are running."""
+        raise NotImplementedError
+
+    def _use_dram(self, gb_s: float) -> None:
+        """From now on it takes this much of the DRAM's bandwidth, or its fair share if that is less."""
+        assert self._run is not None
+        self._gpu.engine.set_dram_demand(self._run, gb_s, int(self._gpu.env.now))
+        self._gpu.engine_changed()
+
+    def _release(self) -> None:
+        assert self._run is not None
+        self._gpu.engine.release(self._run, int(self._gpu.env.now))
+        self._gpu.engine_changed()
