@@ -1,6 +1,15 @@
-"""Text to a checked program: grammar, symbols, fat binaries, and resources from ptxas."""
+"""Text to a checked program, and what that program takes of a GPU.
 
+- `program` is the result, and all that the layers above need to know.
+- `loading` tells kinds of file apart, with `fatbin`, `joining` and `nvrtc`.
+- `parser` reads a module's top level and `body` a function, on `source`, `grammar`, `constants`, `declarations`,
+  `variables` and `scope`, within `limits`.
+- `resources` gives a kernel's `excerpt` to `ptxas`, or makes an `estimate`; `occupancy` says how many blocks fit.
+- `names` finds kernels by their C++ names, and `summary` describes a module.
+"""
+
+from mgsim.ptx.loading import load, load_image
 from mgsim.ptx.parser import parse
 from mgsim.ptx.program import Module
 
-__all__ = ["Module", "parse"]
+__all__ = ["Module", "load", "load_image", "parse"]

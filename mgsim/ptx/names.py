@@ -12,18 +12,21 @@ from mgsim.ptx.program import Function, Module, Variable
 
 _SHOWN_NAMES = 10
 _LONGEST_MANGLED = 1 << 14
+# A static name has a prefix under -rdc, and a suffix after a $ if it clashed when modules were joined.
+_MANGLED = re.compile(r"(?:__nv_static_\w+?_)?(_Z\w+)")
 _UNNAMED_SCOPES = re.compile(r"\(anonymous namespace\)::|_INTERNAL_\w+::")
 
 
 @functools.lru_cache(maxsize=1 << 12)
 def demangle(name: str) -> str:
     """The C++ declaration, as in `void scale<float>(float*, int)`, or the name itself if it is not mangled."""
-    if not name.startswith("_Z") or len(name) > _LONGEST_MANGLED:
+    mangled = _MANGLED.match(name)
+    if not mangled or len(name) > _LONGEST_MANGLED:
         return name
     import pycxxfilt
 
     try:
-        return pycxxfilt.demangle(name.partition("$")[0]) or name  # joined modules number clashing names after a $
+        return pycxxfilt.demangle(mangled[1]) or name
     except ValueError:
         return name
 

@@ -195,6 +195,8 @@ class _ModuleReader:
             with shifted(match.start()):
                 declaration = grammar.parse_declaration(match[0])
             parameters += self._parameters([declaration], match.start(), named)
+        if header.is_kernel and (results or not all(isinstance(parameter, Symbol) for parameter in parameters)):
+            raise Mistake("a kernel has only .param parameters, and no result", start + header.offset)
         source, names = self._source, self._names
 
         def parse_body() -> Body:

@@ -1,0 +1,126 @@
+"""A module from a file or from memory: PTX, CUDA C++, or a binary with PTX in it."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import stat
+import warnings
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING
+
+from mgsim.errors import LimitError, MgsimWarning, PtxError, UsageError
+from mgsim.ptx import fatbin, limits
+from mgsim.ptx.fatbin import Entry, Image
+from mgsim.ptx.joining import join
+from mgsim.ptx.names import file_name
+from mgsim.ptx.parser import parse
+from mgsim.ptx.program import Module
+
+if TYPE_CHECKING:
+    from mgsim.config import MachineConfig
+
+_BINARY_STARTS = (fatbin.MAGIC, b"\x7fELF", b"!<arch>", b"MZ")
+
+
+def load(path: str | os.PathLike[str], config: MachineConfig) -> Module:
+    """A name that ends in `.cu` is compiled. Any other file is known by its content."""
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"a module is loaded from a path, not from {type(path).__name__}")
+    name = os.fspath(path)
+    try:
+        status = os.stat(name)
+        if not stat.S_ISREG(status.st_mode):
+            raise PtxError(f"cannot read {name}: it is not a file")
+        with open(name, "rb") as file:
+            image: Image = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if status.st_size else b""
+    except (OSError, ValueError) as error:
+        raise PtxError(f"cannot read {name[:200]}: {getattr(error, 'strerror', error)}") from None
+    return load_image(image, name, config)
+
+
+def load_image(data: Image, name: str, config: MachineConfig) -> Module:
+    if data[:8].startswith(_BINARY_STARTS):
+        _check_size(len(data), limits.BINARY_BYTES, name)
+        return _from_binary(data, name, config)
+    _check_size(len(data), limits.PTX_BYTES, name)
+    if not name.lower().endswith(".cu"):
+        return parse(_text(data[:], name), name)
+    from mgsim.ptx import nvrtc
+
+    source = _text(data[:], name).encode()
+    compiled = nvrtc.compile_source(source, name, _highest_target(config), config.nvrtc)
+    _save(compiled, f"{Path(name).name}.ptx", config)
+    return parse(_text(compiled, name), f"{name}.ptx")
+
+
+def _check_size(nbytes: int, limit: int, what: str) -> None:
+    if nbytes > limit:
+        raise LimitError(f"{what} has {nbytes:,} bytes, which is past the limit of {limit:,}")
+
+
+def _text(data: bytes, name: str) -> str:
+    text = data.decode("utf-8-sig", errors="replace").rstrip("\0\r\n")
+    if (position := text.find("\0")) >= 0:
+        line = text.count("\n", 0, position) + 1
+        raise PtxError(f"{name}:{line}: found a NUL byte: this is not UTF-8 text (is it UTF-16?), nor a fat binary")
+    return text
+
+
+def _highest_target(config: MachineConfig) -> int:
+    return min(config.gpu.compute_capability, config.loading.max_ptx_target or config.gpu.compute_capability)
+
+
+def _save(ptx: bytes, name: str, config: MachineConfig) -> None:
+    if config.loading.save_ptx_dir is None:
+        return
+    path = Path(config.loading.save_ptx_dir).expanduser() / name
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(ptx.rstrip(b"\0"))
+    except OSError as error:
+        raise UsageError(f"loading.save_ptx_dir: cannot write {path}: {error.strerror}") from None
+
+
+def _best(entries: Sequence[Entry], config: MachineConfig) -> Entry | None:
+    newest = config.loading.max_ptx_version
+    usable = [
+        entry
+        for entry in entries
+        if entry.runs_on(config.gpu.compute_capability)
+        and entry.number <= _highest_target(config)
+        and (newest is None or entry.version <= divmod(round(newest * 10), 10))
+    ]
+    return max(usable, key=lambda entry: (entry.number, bool(entry.suffix), entry.version), default=None)
+
+
+def _chosen(image: Image, name: str, config: MachineConfig) -> list[Entry]:
+    units = [entries for entries in fatbin.containers(image, name) if entries]
+    if not units:
+        raise PtxError(f"{name} holds no PTX, and mgsim cannot run machine code: build it with nvcc -arch=compute_NN")
+    best = [_best(entries, config) for entries in units]
+    if None in best:
+        unusable = (entry for entries, choice in zip(units, best, strict=True) if not choice for entry in entries)
+        offered = ", ".join(dict.fromkeys("{} (PTX {}.{})".format(each.target, *each.version) for each in unusable))
+        caps = (f"loading.{key}={value}" for key, value in vars(config.loading).items() if value and "max" in key)
+        problem = f"only {offered}, and the GPU is " + " with ".join([f"sm_{config.gpu.compute_capability}", *caps])
+        if not any(best):
+            raise PtxError(f"{name} has no PTX that can be used: it has {problem}")
+        message = f"{name}: left out {best.count(None)} of {len(units)} modules, which have {problem}"
+        warnings.warn(message, MgsimWarning, stacklevel=2)
+    return [entry for entry in best if entry]
+
+
+def _from_binary(image: Image, name: str, config: MachineConfig) -> Module:
+    entries = _chosen(image, name, config)
+    _check_size(sum(entry.plain_bytes for entry in entries), limits.PTX_BYTES, f"the PTX in {name}")
+    units = []
+    for number, entry in enumerate(entries, start=1):
+        labels = [str(number)] * (len(entries) > 1) + [file_name(PureWindowsPath(entry.source_name).name), entry.target]
+        member = ".".join(filter(None, labels)) + ".ptx"
+        ptx = fatbin.extract(image, name, entry)
+        _save(ptx, f"{file_name(Path(name).name)}.{member}", config)
+        file = f"{name}({member})"
+        units.append(parse(_text(ptx, file), file))
+    return join(units, name)
