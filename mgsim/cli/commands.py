@@ -12,7 +12,9 @@ from mgsim.cli.messages import show_messages
 from mgsim.errors import Error
 
 # Each is a module of this package with `main(arguments: list[str]) -> int`, imported only when it is called.
-COMMANDS: dict[str, str] = {}
+COMMANDS: dict[str, str] = {
+    "inspect": "show the kernels, resources and occupancy of a module",
+}
 
 EXIT_FAILED = 1
 EXIT_ERROR = 2

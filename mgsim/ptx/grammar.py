@@ -16,7 +16,7 @@ import pyparsing as pp
 from mgsim.ptx import constants, limits
 from mgsim.ptx.constants import LITERAL, Name, Value
 from mgsim.ptx.declarations import Attribute, Declaration, Declarator, Header, declaration
-from mgsim.ptx.source import NAME, STRING, Mistake, check_limit
+from mgsim.ptx.source import NAME, STRING, Mistake, check_limit, shifted
 
 _INTEGER = r"(?:0[xX][0-9a-fA-F]++|[1-9]\d*+|0[0-7]*+)U?"
 _NESTING = re.compile(r"[(\[{?)\]}]")
@@ -164,11 +164,20 @@ def _headed(kind: str, results: Any, name: re.Match[str], parameters: Any, *dire
     return Header(name[0], name.start(), kind == ".entry", tuple(results), tuple(parameters), numbers)
 
 
+def _plain_parameter(match: re.Match[str]) -> Declaration:
+    with shifted(match.start()):
+        like = parse_repeated_declaration(match["attributes"] + "name")
+    return replace(like, declarators=(Declarator(match["name"], match.start("name")),))
+
+
 @functools.cache
 def _header() -> pp.ParserElement:
     linkage = _token(r"\.(?:visible|extern|weak)\b", "a linkage").suppress()
     attribute = _token(r"\.attribute\s*\((?:[^()]|\([^()]*\))*+\)", "an attribute").suppress()
-    parameters = pp.Group(pp.Opt(_mark("(") - pp.Opt(_listed(_declaration(several=False))) - _mark(")")))
+    # Compilers write the same few kinds of parameter again and again, so these are matched whole.
+    plain = rf"(?P<attributes>(?:\.\w++(?:\s++\d++)?\s*+)++)(?P<name>{NAME})(?=\s*[,)])"
+    parameter = _making(_token(plain, "a parameter", as_match=True), _plain_parameter) | _declaration(several=False)
+    parameters = pp.Group(pp.Opt(_mark("(") - pp.Opt(_listed(parameter.set_name("a parameter"))) - _mark(")")))
     pragma = _token(rf"\.pragma(?:[\s,]|{STRING})*+;", "a pragma").suppress()
     directives = pp.ZeroOrMore(pragma | _attributes(rf"{_INTEGER}(?:\s*,\s*{_INTEGER})*+"))
     start = pp.ZeroOrMore(linkage) + _token(r"\.entry|\.func", ".entry or .func") + pp.Opt(attribute)
