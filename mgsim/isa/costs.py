@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from enum import StrEnum, auto
-from typing import NamedTuple
 
 from mgsim.isa.types import Type
 
@@ -53,7 +53,8 @@ class Work(StrEnum):
     SERVICE = auto()  # a call of the device runtime
 
 
-class Cost(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Cost:
     work: Work
     count: int = 1
     """How many operations of that class, unless the class says otherwise."""

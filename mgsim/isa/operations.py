@@ -46,8 +46,6 @@ class Operation:
     cost: Cost
     guard: ptx.Register | None = None
     guard_negated: bool = False
-    counts_for: tuple[ptx.Instruction, ...] = ()
-    """The PTX instructions that count as issued each time it is: its own, and those that were folded away."""
     targets: tuple[ptx.Label, ...] = ()
     """Where a branch may go, besides on to the next operation if it has a guard."""
 
@@ -128,7 +126,7 @@ class _Pick(NamedTuple):
 
     position: int | None
     """None for an implicit register."""
-    index: int
+    element: int
     name: str
     type: Type
     storage: int
@@ -163,19 +161,14 @@ def bind(instruction: ptx.Instruction, implicit: Callable[[str, str], ptx.Regist
             return implicit(pick.name.removesuffix("_out"), pick.type.name)
         operand = operands[pick.position]
         if type(operand) is not ptx.Register:
-            operand = _scalars(operand)[pick.index]
+            operand = _scalars(operand)[pick.element]
         return operand if type(operand) is ptx.Register else _source(operand, pick.type, pick.storage)
 
     offsets = [operand.offset for operand in operands if type(operand) is ptx.Address]
     if offsets and max(map(abs, offsets)) > MOST_OFFSET:
         raise PtxError("an address offset must fit in 32 bits")
-    operations = []
-    for form in forms:
-        results, sources = _picks(form)
-        operations.append(
-            Operation(
-                form, list(map(take, results)), list(map(take, sources)), offsets, instruction, form.cost,
-                instruction.guard, instruction.guard_negated, () if operations else (instruction,),
-            )
-        )  # fmt: skip
-    return operations
+    guard = (instruction.guard, instruction.guard_negated)
+    return [
+        Operation(form, list(map(take, results)), list(map(take, sources)), offsets, instruction, form.cost, *guard)
+        for form, (results, sources) in zip(forms, map(_picks, forms), strict=True)
+    ]

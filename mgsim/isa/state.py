@@ -73,9 +73,18 @@ class FaultKind(IntEnum):
     DEADLOCK = 9
 
 
+class WarpState(IntEnum):
+    RUNNING = 0
+    AT_BARRIER = 1
+    REQUESTING = 2
+    EXITED = 3
+    FAULTED = 4
+
+
 class OpKind(IntEnum):
     HANDLER = 0
     BRANCH = 1
+    EXIT = 2  # for every lane that comes to it
 
 
 class Region(Struct):
@@ -169,6 +178,7 @@ class Block(Struct):
     rank: i32
     sm: i32
     live_warps: i32
+    waiting_warps: i32
     released: u32
     """The warps that barriers have let go since their scheduler last looked."""
     barriers: Annotated[Array[Barrier], BARRIERS_PER_BLOCK]
@@ -217,6 +227,7 @@ class Warp(Struct):
     join_pc: i32
     """Of the innermost join of the active lanes."""
     state: i32
+    """A `WarpState`."""
     path_count: i32
     join_count: i32
     depth: i32
@@ -229,6 +240,10 @@ class Warp(Struct):
     """The lanes whose values are in `exchange`, while the core completes a GATHER."""
     cluster_arrivals: i32
     host_local: i64
+    host_scoreboard: i64
+    """Room for whoever schedules the warp, beside its registers."""
+    wake: i64
+    """The first cycle in which a functional launch may run it."""
     arrival: Annotated[Arrival, INLINE]
     joins: Annotated[Array[Join], WARP_SIZE]
     paths: Annotated[Array[Path], WARP_SIZE]

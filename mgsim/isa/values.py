@@ -9,6 +9,7 @@ fit its integer are undefined, even in lanes that are not active: select a harml
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -210,4 +211,4 @@ def pack(parts: Sequence[Value]) -> Value:
     """The opposite of `split`."""
     width = parts[0].type.bits
     whole = unsigned(width * len(parts))
-    return functools.reduce(Value.__or__, (part.bits.to(whole) << width * i for i, part in enumerate(parts)))
+    return functools.reduce(operator.or_, (part.bits.to(whole) << width * i for i, part in enumerate(parts)))

@@ -173,7 +173,7 @@ class Array(Generic[T]):
         """A view, for Python only. It does not keep the memory alive."""
         dtype, count = dtype_of(self._element), self._length if length is None else length
         assert count is not None
-        return np.frombuffer((ctypes.c_char * (count * dtype.itemsize)).from_address(self._address), dtype)
+        return np.frombuffer(memoryview((ctypes.c_char * (count * dtype.itemsize)).from_address(self._address)), dtype)
 
 
 class Struct:
@@ -185,7 +185,7 @@ class Struct:
         _alive: dict[int, Any]
 
     def __init__(self, **values: Any) -> None:
-        memory = reserve(self.nbytes())
+        memory = reserve(self.sizeof())
         object.__setattr__(self, "_address", memory.ctypes.data)
         object.__setattr__(self, "_alive", {0: memory})
         for name, value in values.items():
@@ -201,7 +201,7 @@ class Struct:
     @classmethod
     def array(cls, length: int) -> Array[Self]:
         """That many zeroed structures."""
-        memory = reserve(length * cls.nbytes())
+        memory = reserve(length * cls.sizeof())
         return Array(memory.ctypes.data, Embedded(cls), length, {0: memory})
 
     @classmethod
@@ -210,13 +210,13 @@ class Struct:
         return np.dtype([(name, dtype_of(kind)) for name, kind in cls._kinds().items()], align=True)
 
     @classmethod
-    def nbytes(cls) -> int:
+    def sizeof(cls) -> int:
         return cls.dtype().itemsize
 
     @classmethod
     @functools.cache
     def fields(cls) -> dict[str, Field]:
-        offsets = cls.dtype().fields or {}
+        offsets: Any = cls.dtype().fields
         return {name: Field(offsets[name][1], kind) for name, kind in cls._kinds().items()}
 
     @classmethod
