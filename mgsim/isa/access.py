@@ -48,7 +48,7 @@ class Cells:
                 with same:
                     loaded.value = ctx.load(first, type, count).shuffled(list(range(count)) * WARP_SIZE)
                 with scattered:
-                    self._copy_each(type.nbytes * count, to_memory=False)
+                    self.copy_each(type.nbytes * count, to_memory=False)
                     loaded.value = ctx.load(ctx.port.buffer.host_address, type, length)
         whole = loaded.value
         return [whole.shuffled(range(element, length, count)) for element in range(count)]
@@ -63,7 +63,7 @@ class Cells:
                 ctx.store(self.host_pointers.lane(0), data)
             with scattered:
                 ctx.store(ctx.port.buffer.host_address, data)
-                self._copy_each(nbytes, to_memory=True)
+                self.copy_each(nbytes, to_memory=True)
 
     def _all(self, condition: Value) -> Value:
         return ~condition.to_mask() & self.mask == 0
@@ -72,7 +72,8 @@ class Cells:
         steps = self.ctx.constant(U64, range(0, WARP_SIZE * nbytes, nbytes))
         return (self.host_pointers == self.host_pointers.lane(0) + steps).to_mask() & self.mask == ALL_LANES
 
-    def _copy_each(self, nbytes: int, to_memory: bool) -> None:
+    def copy_each(self, nbytes: int, to_memory: bool) -> None:
+        """Between each lane's cell and its place in `port.buffer`, where all 32 lie side by side."""
         ctx, pointers, buffer = self.ctx, self.ctx.table(self.host_pointers), self.ctx.port.buffer.host_address
         piece, length = (unsigned(8 * nbytes), None) if nbytes <= U64.nbytes else (U8, nbytes)
 
@@ -97,10 +98,12 @@ def locate(
     *,
     alignment: int | None = None,
     mask: Value | None = None,
+    on_behalf_of: Value | None = None,
 ) -> Cells:
     """Checks `nbytes` at each lane's address, and records the access. On a fault, the handler returns.
 
     `nbytes` is the same for every lane. `alignment` is by default `nbytes`, and `mask` the instruction's.
+    Where the lanes are only parts of one lane's access, a fault names the lane `on_behalf_of`.
     """
     mask = ctx.mask if mask is None else mask
     size = nbytes.to(S64) if isinstance(nbytes, Value) else ctx.constant(S64, nbytes)
@@ -118,6 +121,8 @@ def locate(
             port, where = ctx.port, (ctx.op.host_address, ctx.warp.host_address, mask)
             port.addresses.store_lanes(address)
             with ctx.when(ctx.call(port.resolve, *where, space, direction, size, low_bits) != 0):
+                if on_behalf_of is not None:
+                    port.fault.lane = on_behalf_of
                 ctx.leave(Status.FAULT)
             pointers.value = port.host_pointers.load_lanes().to(U64)
     return Cells(ctx, pointers.value, mask)

@@ -37,7 +37,7 @@ class Context:
         self.warp: Any = self.view(Warp, warp)
         self.mask = mask.to(U32)
         """The lanes that are active and whose guard holds, as a scalar."""
-        self.status = Status.CONTINUE
+        self.status: Status | Value = Status.CONTINUE
         """What the handler returns once it has written its results."""
 
     def has(self, modifier: str) -> bool:
@@ -146,9 +146,9 @@ class Context:
         """An operand that is the same in every lane, as a scalar."""
         return vector.lane(first_lane(self.mask))
 
-    def leave(self, status: Status) -> None:
+    def leave(self, status: Status | Value) -> None:
         """Returns at once, writing no results. It must be the last thing inside a `when`."""
-        self.builder.ret(WORD(int(status)))
+        self.builder.ret(status.to(U64).ir if isinstance(status, Value) else WORD(int(status)))
 
     def fault_if(self, condition: Value, kind: FaultKind) -> None:
         """Stops the kernel if the condition holds in an active lane."""

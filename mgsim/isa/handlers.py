@@ -50,12 +50,12 @@ def handler_ir(form: Form) -> str:
     return str(ctx.module)
 
 
-def storage_address(ctx: Context, leaf: Leaf) -> Value:
+def storage_address(ctx: Context, leaf: Leaf, further: Value | int = 0) -> Value:
     """The host address of an operand's 32 lanes, for definitions that loop over many registers themselves.
 
-    One that writes its results there returns None.
+    `further` counts on through a vector. A definition that writes its results there returns None.
     """
-    offset = ctx.op.operands[leaf.slot]
+    offset = ctx.op.operands[leaf.slot + further]
     return (select(offset < 0, ctx.warp.host_constants, ctx.warp.host_registers) + offset.to(U64)).to(U64)
 
 
