@@ -1,0 +1,122 @@
+"""Atomic operations and reductions. The lanes of a warp take their turns lowest first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from mgsim.isa.access import SPACES, locate
+from mgsim.isa.context import Context
+from mgsim.isa.costs import Work
+from mgsim.isa.families.float_sign import extreme
+from mgsim.isa.families.floating import with_f64_nans
+from mgsim.isa.families.half import BF16S, F16S, in_halves
+from mgsim.isa.families.logic import BOOLEAN
+from mgsim.isa.families.memory import MOST_BYTES, SCOPES, SHARED
+from mgsim.isa.floats import canonical, elements, flush, format_of
+from mgsim.isa.forms import Form
+from mgsim.isa.registry import Effect, instruction
+from mgsim.isa.state import SHARED_WINDOW, WINDOW_BYTES, Direction, Space
+from mgsim.isa.types import F32, F64, PRED, U64
+from mgsim.isa.values import Value, maximum, minimum, pack, select, split
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def combine(ctx: Context, name: str, old: Value, b: Value, flushes: Value | None = None) -> Value:
+    """What an atomic operation leaves in memory. Sums of f32 lose their subnormals where `flushes` holds."""
+    if name == "exch":
+        return b
+    if name in BOOLEAN:
+        return BOOLEAN[name](old, b)
+    if name == "inc":
+        return select(old >= b, 0, old + 1)
+    if name == "dec":
+        return select((old == 0) | (old > b), b, old - 1)
+    if old.type.kind == "packed":
+        if name == "add":
+            return in_halves(ctx, Value.__add__, old, b)
+        return pack([extreme(name, format_of(b.type), x, y) for x, y in zip(elements(old), elements(b), strict=True)])
+    if old.type == F32:
+        return canonical(old + b if flushes is None else select(flushes, flush(flush(old) + flush(b)), old + b))
+    if old.type == F64:
+        return with_f64_nans(ctx, old + b, b, old)
+    return old + b if name == "add" else minimum(old, b) if name == "min" else maximum(old, b)
+
+
+def _is_global(ctx: Context, space: Space, address: Value) -> Value:
+    if space == Space.GENERIC:
+        return address.to(U64) - SHARED_WINDOW >= WINDOW_BYTES
+    return ctx.constant(PRED, space == Space.GLOBAL)
+
+
+def _update(
+    ctx: Context, address: Value, operands: list[Value], count: int, change: Callable[..., list[Value]]
+) -> list[Value]:
+    """Gives the `count` elements that each lane found, and leaves `change(found, its operands, is_global)` there."""
+    space, type = SPACES[ctx["SPACE"]], operands[0].type
+    cells = locate(ctx, space, address, count * type.nbytes, Direction.ATOMIC)
+    pointers, addresses = ctx.table(cells.host_pointers), ctx.table(address)
+    given, found = [ctx.table(operand) for operand in operands], [ctx.table(operands[0]) for _ in range(count)]
+    with ctx.each_lane() as lane:
+        places = [pointers[lane] + element * type.nbytes for element in range(count)]
+        old = [ctx.load(place, type) for place in places]
+        new = change(old, [table[lane] for table in given], _is_global(ctx, space, addresses[lane]))
+        for place, table, before, after in zip(places, found, old, new, strict=True):
+            ctx.store(place, after)
+            table[lane] = before
+    return [table.load_lanes() for table in found]
+
+
+def _vector_suits(form: Form) -> bool:
+    count = int(form["V"][1:] or 1)
+    return form.length("b") == count and form.length("d") in (0, count) and count * form.type().nbytes <= MOST_BYTES
+
+
+_MODIFIERS = "ORDER?.SCOPE?.SPACE?.OP.L2::cache_hint?"
+_COMMON: dict[str, Any] = {"SCOPE": SCOPES, "SPACE": f"global {SHARED}", "cost": Work.MEMORY}
+_ATOM: dict[str, Any] = {"ORDER": "relaxed acquire release acq_rel", "effect": Effect.POLL, **_COMMON}
+_RED: dict[str, Any] = {"ORDER": "relaxed release", "effect": Effect.ORDERED, **_COMMON}
+
+
+def _atom_and_red(ending: str, **slots: str) -> Callable[[F], F]:
+    def register(emit: F) -> F:
+        operands = "[address], {b}, policy:u64?"
+        instruction(f"atom.{_MODIFIERS}.{ending}", f"{{d}} = {operands}", when=_vector_suits, **_ATOM | slots)(emit)
+        return instruction(f"red.{_MODIFIERS}.{ending}", operands, when=_vector_suits, **_RED | slots)(emit)
+
+    return register
+
+
+@_atom_and_red("noftz.V.T", OP="add min max", V="v2 v4 v8", T=f"{F16S} {BF16S}", SPACE="global")
+@_atom_and_red("V.T", OP="add", V="v2 v4", T="f32", SPACE="global")
+@_atom_and_red("noftz.T", OP="add", T=f"{F16S} {BF16S}")
+@_atom_and_red("T", OP="and or xor", T="b32 b64")
+@_atom_and_red("T", OP="inc dec", T="u32")
+@_atom_and_red("T", OP="min max", T="u32 s32 u64 s64")
+@_atom_and_red("T", OP="add", T="u32 s32 u64 f32 f64")
+def reduce(ctx: Context, address: Value, b: list[Value], policy: Value | None) -> list[Value]:
+    def change(old: list[Value], operands: list[Value], is_global: Value) -> list[Value]:
+        return [combine(ctx, ctx["OP"], x, y, is_global) for x, y in zip(old, operands, strict=True)]
+
+    return _update(ctx, address, b, len(b), change)
+
+
+def _words(value: Value) -> list[Value]:
+    return split(value, U64) if value.type.bits > U64.bits else [value]
+
+
+@instruction(f"atom.{_MODIFIERS}.T", "d = [address], b, policy:u64?", OP="exch", T="b32 b64 b128", **_ATOM)
+def exchange(ctx: Context, address: Value, b: Value, policy: Value | None) -> Value:
+    return pack(_update(ctx, address, _words(b), len(_words(b)), lambda old, new, is_global: new))
+
+
+@instruction(f"atom.{_MODIFIERS}.T", "d = [address], b, c, policy:u64?", OP="cas", T="b16 b32 b64 b128", **_ATOM)
+def compare_and_swap(ctx: Context, address: Value, b: Value, c: Value, policy: Value | None) -> Value:
+    count = len(_words(b))
+
+    def change(old: list[Value], operands: list[Value], is_global: Value) -> list[Value]:
+        matches = pack(old) == pack(operands[:count])
+        return [select(matches, new, kept) for new, kept in zip(operands[count:], old, strict=True)]
+
+    return pack(_update(ctx, address, _words(b) + _words(c), count, change))

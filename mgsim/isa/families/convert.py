@@ -1,0 +1,142 @@
+"""Conversions between types. `D` is the type of the result, and `T` that of the source."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mgsim.isa import rounding
+from mgsim.isa.context import Context
+from mgsim.isa.costs import Cost, Work
+from mgsim.isa.families.floating import with_f64_nans
+from mgsim.isa.floats import (
+    ROUNDINGS,
+    SINGLE,
+    TF32_PADDING,
+    canonical,
+    decode,
+    elements,
+    encode,
+    flush,
+    format_of,
+    rectify,
+    saturate,
+)
+from mgsim.isa.forms import Form
+from mgsim.isa.registry import instruction
+from mgsim.isa.types import F32, F64, FLOATS, INTEGERS, U32, U64, Type
+from mgsim.isa.values import Value, intrinsic, maximum, minimum, pack, select
+
+ALL_INTEGERS = f"u8 s8 {INTEGERS}"
+ALL_FLOATS = f"f16 bf16 {FLOATS}"
+FP8_PAIRS = "e4m3x2 e5m2x2"
+_TO_WHOLE = {"rni": "rint", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
+
+
+def _integer_cost(form: Form) -> Work:
+    """The halves of a 64-bit value are registers of their own."""
+    result, source = form.type("D"), form.type()
+    return Work.FREE if source.bits >= result.bits >= 32 and not form.has("sat") else Work.ALU
+
+
+def _float_cost(form: Form) -> Work:
+    types = form["D"], form["T"]
+    if form.type("D").bits == 64 or form.type().bits == 64:
+        return Work.CONVERT_64
+    if form["WHOLE"]:
+        return Work.CONVERT
+    if types in (("f32", "f16"), ("f16", "f16")):
+        return Work.HALF
+    if types == ("f32", "f32"):
+        return Work.FP32
+    has_own_instruction = form["ROUND"] in ("rn", "rz") and types in (("f32", "s32"), ("f32", "u32"))
+    return Work.ALU if has_own_instruction or types == ("f32", "bf16") else Work.CONVERT
+
+
+_FLOAT: dict[str, Any] = {"ROUND": ROUNDINGS, "WHOLE": " ".join(_TO_WHOLE), "cost": _float_cost}
+
+
+def saturated(a: Value, type: Type) -> Value:
+    """The nearest integer that the type holds."""
+    return maximum(minimum(a, min(a.type.highest, type.highest)), max(a.type.lowest, type.lowest))
+
+
+@instruction("cvt.sat?.D.T", "d:D = a", D=ALL_INTEGERS, T=ALL_INTEGERS, cost=_integer_cost)
+def integer_to_integer(ctx: Context, a: Value) -> Value:
+    return (saturated(a, ctx.type("D")) if ctx.has("sat") else a).to(ctx.type("D"))
+
+
+def _number(ctx: Context, a: Value) -> Value:
+    """A floating-point source as an f32 or f64."""
+    number = a if a.type.is_float else decode(a, format_of(a.type))
+    return flush(number) if ctx.has("ftz") and a.type == F32 else number
+
+
+@instruction("cvt.WHOLE.ftz?.sat?.D.T", "d:D = a", D=ALL_INTEGERS, T=ALL_FLOATS, **_FLOAT)
+def float_to_integer(ctx: Context, a: Value) -> Value:
+    result, whole = ctx.type("D"), intrinsic(_TO_WHOLE[ctx["WHOLE"]], _number(ctx, a))
+    too_high = whole >= result.highest + 1
+    fitting = select(too_high, 0, select(whole > result.lowest, whole, result.lowest))
+    from_nan = 1 << result.bits - 1 if 64 in (result.bits, a.type.bits) else 0
+    return select(whole != whole, from_nan, select(too_high, result.highest, fitting.to(result)))
+
+
+def _rounded(ctx: Context, number: Value) -> Value:
+    """An f32 or f64 in the result's type."""
+    result, mode = ctx.type("D"), ctx["ROUND"] or "rn"
+    number = saturate(number) if ctx.has("sat") else rectify(number) if ctx.has("relu") else number
+    if not result.is_float:
+        return encode(number, format_of(result), mode, finite=ctx.has("satfinite"))
+    if result.bits >= number.type.bits:
+        return number.to(result)
+    return encode(number, SINGLE, mode, ftz=True).viewed_as(F32) if ctx.has("ftz") else rounding.narrow(number, mode)
+
+
+@instruction("cvt.ROUND.ftz?.sat?.D.T", "d:D = a", D=ALL_FLOATS, T=ALL_INTEGERS, **_FLOAT)
+def integer_to_float(ctx: Context, a: Value) -> Value:
+    result, mode = ctx.type("D"), ctx["ROUND"]
+    if result.is_float and mode == "rn":
+        return _rounded(ctx, a.to(result))
+    if a.type.bits < 64:
+        return _rounded(ctx, a.to(F32 if a.type.bits < 32 else F64))
+    low = a.to(U32)
+    parts = (a - low.to(U64)).to(F64), low.to(F64)
+    return _rounded(
+        ctx, rounding.direct(*rounding.exact_sum(*parts), mode) if result == F64 else rounding.odd_sum(*parts)
+    )
+
+
+@instruction("cvt.WHOLE?.ftz?.sat?.D.T", "d:D = a", D=ALL_FLOATS, T=ALL_FLOATS, **_FLOAT)
+@instruction("cvt.ROUND.ftz?.sat?.D.T", "d:D = a", D=ALL_FLOATS, T=ALL_FLOATS, **_FLOAT)
+@instruction("cvt.ROUND.relu?.satfinite?.D.T", "d:D = a", D="f16 bf16", T="f32", **_FLOAT)
+def float_to_float(ctx: Context, a: Value) -> Value:
+    number = _number(ctx, a)
+    d = _rounded(ctx, intrinsic(_TO_WHOLE[ctx["WHOLE"]], number) if ctx["WHOLE"] else number)
+    if d.type == F64 and a.type == F64:
+        return with_f64_nans(ctx, d, a)
+    return canonical(d) if d.type == F32 else d
+
+
+@instruction("cvt.ROUND.relu?.satfinite?.D.T", "d:D = a, b", ROUND="rn rz", D="f16x2 bf16x2", T="f32", cost=Work.ALU)
+@instruction("cvt.ROUND.relu?.satfinite.D.T", "d:D = a, b", ROUND="rn", D=FP8_PAIRS, T="f32", cost=Work.CONVERT)
+def floats_to_pair(ctx: Context, a: Value, b: Value) -> Value:
+    return pack([_rounded(ctx, b), _rounded(ctx, a)])
+
+
+@instruction("cvt.ROUND.relu?.satfinite.D.T", "d:D = a", ROUND="rn", D=FP8_PAIRS, T="f16x2", cost=Work.CONVERT)
+@instruction("cvt.ROUND.relu?.D.T", "d:D = a", ROUND="rn", D="f16x2", T=FP8_PAIRS, cost=Work.CONVERT)
+def pair_to_pair(ctx: Context, a: Value) -> Value:
+    return pack([_rounded(ctx, decode(bits, format_of(a.type))) for bits in elements(a)])
+
+
+@instruction("cvt.ROUND.satfinite?.D.T", "d:D = a", ROUND="rna", D="tf32", T="f32", cost=Cost(Work.ALU, 2))
+@instruction("cvt.ROUND.relu?.satfinite?.D.T", "d:D = a", ROUND="rn rz", D="tf32", T="f32", cost=Work.ALU)
+def to_tf32(ctx: Context, a: Value) -> Value:
+    return _rounded(ctx, a) << TF32_PADDING
+
+
+@instruction("cvt.pack.sat.D.T", "d:u32 = a, b", D="u16 s16", T="s32", cost=Work.ALU)
+@instruction("cvt.pack.sat.D.T.b32", "d:u32 = a, b, c:u32", D="u2 s2 u4 s4 u8 s8", T="s32", cost=Work.ALU)
+def pack_integers(ctx: Context, a: Value, b: Value, c: Value | None = None) -> Value:
+    field = ctx.type("D")
+    high, low = (saturated(x, field).bits & (1 << field.bits) - 1 for x in (a, b))
+    return high << field.bits | low | (0 if c is None else c << 2 * field.bits)

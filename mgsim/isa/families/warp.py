@@ -1,0 +1,112 @@
+"""Instructions that work across the lanes of a warp.
+
+Those without `.sync` are from before Volta, and involve just the lanes that are active.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mgsim.isa.context import Context, first_lane
+from mgsim.isa.costs import Cost, Work
+from mgsim.isa.gather import Gathered, gather
+from mgsim.isa.registry import Effect, instruction
+from mgsim.isa.state import WARP_SIZE
+from mgsim.isa.types import U32
+from mgsim.isa.values import Value, select
+
+_LANE_BITS = WARP_SIZE - 1
+
+
+def _meet(ctx: Context, members: Value | None, value: Value | None = None) -> Gathered:
+    """As `gather`, but `lanes` is each lane's own group."""
+    if members is None:
+        assert value is not None
+        return Gathered(ctx.mask, value)
+    lanes, values = gather(ctx, members, value)
+    return Gathered(members & lanes, values)
+
+
+_SHUFFLE: dict[str, Any] = {"MODE": "up down bfly idx", "T": "b32", "effect": Effect.ORDERED, "cost": Work.SHUFFLE}
+
+
+@instruction("shfl.sync.MODE.T", "d|p:pred = a, b, c, members", **_SHUFFLE)
+@instruction("shfl.MODE.T", "d|p:pred = a, b, c", **_SHUFFLE)
+def shfl(ctx: Context, a: Value, b: Value, c: Value, members: Value | None = None) -> tuple[Value, Value]:
+    values = _meet(ctx, members, a).values
+    lane, b, segment = ctx.lane_ids, b & _LANE_BITS, c >> 8 & _LANE_BITS
+    limit = lane & segment | c & _LANE_BITS & ~segment
+    source = {"up": lane - b, "down": lane + b, "bfly": lane ^ b, "idx": lane & segment | b & ~segment}[ctx["MODE"]]
+    in_range = lane >= limit + b if ctx.has("up") else source <= limit
+    return values.permuted(select(in_range, source, lane)), in_range
+
+
+_VOTE: dict[str, Any] = {"effect": Effect.ORDERED, "cost": Work.VOTE}
+
+
+@instruction("vote.sync.MODE.T", "d = a:pred, members:u32", MODE="all any uni", T="pred", **_VOTE)
+@instruction("vote.sync.MODE.T", "d = a:pred, members:u32", MODE="ballot", T="b32", **_VOTE)
+@instruction("vote.MODE.T", "d = a:pred", MODE="all any uni", T="pred", **_VOTE)
+@instruction("vote.MODE.T", "d = a:pred", MODE="ballot", T="b32", **_VOTE)
+def vote(ctx: Context, a: Value, members: Value | None = None) -> Value:
+    group, votes = _meet(ctx, members, a)
+    ballot = group & votes.to_mask()
+    everyone, anyone = ballot == group, ballot != 0
+    return {"ballot": ballot, "all": everyone, "any": anyone, "uni": everyone | ~anyone}[ctx["MODE"]]
+
+
+_MATCH: dict[str, Any] = {"T": "b32 b64", "effect": Effect.ORDERED, "cost": Work.MATCH}
+
+
+def _lanes_alike(ctx: Context, values: Value) -> Value:
+    table, alike = ctx.table(values), ctx.variable(ctx.constant(U32, 0).broadcast())
+    with ctx.loop(WARP_SIZE) as lane:
+        alike.value |= select(values == table[lane], 1 << lane, 0)
+    return alike.value
+
+
+@instruction("match.any.sync.T", "d:u32 = a, members:u32", **_MATCH)
+def match_any(ctx: Context, a: Value, members: Value) -> Value:
+    group, values = _meet(ctx, members, a)
+    return group & _lanes_alike(ctx, values)
+
+
+@instruction("match.all.sync.T", "d:u32|p:pred = a, members:u32", **_MATCH)
+def match_all(ctx: Context, a: Value, members: Value) -> tuple[Value, Value]:
+    group, values = _meet(ctx, members, a)
+    agree = group & ~_lanes_alike(ctx, values) == 0
+    return select(agree, group, 0), agree
+
+
+_REDUX: dict[str, Any] = {"effect": Effect.ORDERED, "cost": Work.WARP_REDUCE}
+
+
+@instruction("redux.sync.OP.T", "d = a, members:u32", OP="add min max", T="u32 s32", **_REDUX)
+@instruction("redux.sync.OP.T", "d = a, members:u32", OP="and or xor", T="b32", **_REDUX)
+def redux(ctx: Context, a: Value, members: Value) -> Value:
+    group, values = _meet(ctx, members, a)
+    name = ctx["OP"]
+    neutral = {"min": a.type.highest, "max": a.type.lowest, "and": -1}.get(name, 0)
+    operation = a.type.kind + name if name in ("min", "max") else name
+    groups, d, done = ctx.table(group), ctx.variable(a), ctx.variable(ctx.constant(U32, 0))
+    with ctx.each_lane() as lane, ctx.when(done.value >> lane & 1 == 0):
+        same = group == groups[lane]
+        d.value = select(same, select(groups[lane].to_lanes(), values, neutral).reduced(operation), d.value)
+        done.value |= same.to_mask()
+    return d.value
+
+
+@instruction("elect.sync", "d:u32|p:pred = members:u32", **_VOTE)
+def elect(ctx: Context, members: Value) -> tuple[Value, Value]:
+    leader = first_lane(_meet(ctx, members).lanes)
+    return leader, leader == ctx.lane_ids
+
+
+@instruction("activemask.T", "d =", T="b32", **_VOTE)
+def activemask(ctx: Context) -> Value:
+    return ctx.mask
+
+
+@instruction("bar.warp.sync", "members:u32", effect=Effect.ORDERED, cost=Cost(Work.MOVE))
+def synchronise(ctx: Context, members: Value) -> None:
+    gather(ctx, members)
