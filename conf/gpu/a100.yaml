@@ -15,6 +15,7 @@ clock_mhz: 1410  # data sheet: boost clock
 memory_bytes: 85899345920  # data sheet
 
 limits:  # where CUDA's technical specifications for compute capability 8.0 differ from 9.0
+  barriers_per_sm: null
   shared_bytes_per_sm: 167936
   shared_bytes_per_block: 166912
   shared_carve_outs_kb: [8, 16, 32, 64, 100, 132, 164]

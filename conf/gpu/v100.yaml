@@ -15,6 +15,7 @@ clock_mhz: 1530  # data sheet: boost clock
 memory_bytes: 34359738368  # data sheet
 
 limits:  # where CUDA's technical specifications for compute capability 7.0 differ from 9.0
+  barriers_per_sm: null
   shared_bytes_per_sm: 98304
   shared_bytes_per_block: 98304
   reserved_shared_bytes_per_block: 0

@@ -53,7 +53,7 @@ _STATEMENT = re.compile(
 )
 # Operands that cannot be split at every comma, or whose meaning depends on the instruction.
 _IRREGULAR = re.compile(r"[{(]|\[(?:(?<=[\w$]\[)|[^\[\],]*+,)")
-_OPERAND = re.compile(r"(?:[^,\[{(]++|\[[^\]]*+\]?|\{[^}]*+\}?|\([^)]*+\)?)*+")
+_SEPARATOR = re.compile(r"\[[^\]]*+\]?|\{[^}]*+\}?|[(),]")
 _NUMBERED_LABELS = re.compile(rf"({NAME})\s*<(\d{{1,9}})>")
 
 
@@ -67,12 +67,18 @@ class ModuleNames:
 
 def _split(text: str) -> Iterator[tuple[int, str]]:
     """Each operand's offset and text."""
-    position = 0
-    while position <= len(text):
-        match = _OPERAND.match(text, position)
-        assert match is not None
-        yield match.end() - len(match[0].lstrip()), match[0].strip()
-        position = match.end() + 1
+    start = depth = 0
+    for match in _SEPARATOR.finditer(text):
+        if match[0] in "()":
+            depth += 1 if match[0] == "(" else -1
+        elif match[0] == "," and not depth:
+            yield _trimmed(text[start : match.start()], start)
+            start = match.end()
+    yield _trimmed(text[start:], start)
+
+
+def _trimmed(text: str, offset: int) -> tuple[int, str]:
+    return offset + len(text) - len(text.lstrip()), text.strip()
 
 
 def flattened(operands: Iterable[Operand]) -> Iterator[Operand]:

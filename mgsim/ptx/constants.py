@@ -90,6 +90,10 @@ def unary(sign: str, value: Value) -> Value:
     raise Mistake(f"'{sign}' needs an integer constant")
 
 
+def signed_literal(text: str) -> Value:
+    return unary("-", literal(text[1:])) if text[0] == "-" else literal(text)
+
+
 def masked(mask: Value, value: Value) -> Value:
     """`0xFF00(value)`: one byte of a number or an address."""
     if not isinstance(mask, Whole) or mask.value not in (0xFF << shift for shift in range(0, 64, 8)):

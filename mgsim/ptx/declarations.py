@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from mgsim.ptx import limits
 from mgsim.ptx.program import Register, Vector
-from mgsim.ptx.source import Mistake, check_limit
+from mgsim.ptx.source import Mistake, check_limit, shifted
 
 OPAQUE_TYPES = ("texref", "samplerref", "surfref")
 TYPE_BYTES = {
@@ -98,8 +98,7 @@ def _alignment(attribute: Attribute) -> int:
     return value
 
 
-def declaration(attributes: Sequence[Attribute], declarators: Sequence[Declarator]) -> Declaration:
-    made = Declaration(declarators)
+def _attributed(made: Declaration, attributes: Sequence[Attribute]) -> Declaration:
     for attribute in attributes:
         word = attribute.word
         if word == "align" and made.pointee_space:
@@ -128,6 +127,13 @@ def declaration(attributes: Sequence[Attribute], declarators: Sequence[Declarato
         made.space, made.type = "global", "texref"
     if not made.space or not made.type:
         raise Mistake("a declaration needs a state space and a type, as in '.reg .b32'", attributes[0].offset)
+    return made
+
+
+def declaration(attributes: Sequence[Attribute], declarators: Sequence[Declarator], start: int = 0) -> Declaration:
+    """The attributes' offsets count from `start`."""
+    with shifted(start):
+        made = _attributed(Declaration(declarators), attributes)
     for declarator in declarators:
         if made.space == "reg" and declarator.shape:
             raise Mistake("a register cannot be an array", declarator.offset)

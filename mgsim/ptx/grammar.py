@@ -19,6 +19,12 @@ from mgsim.ptx.declarations import Attribute, Declaration, Declarator, Header, d
 from mgsim.ptx.source import NAME, STRING, Mistake, check_limit, shifted
 
 _INTEGER = r"(?:0[xX][0-9a-fA-F]++|[1-9]\d*+|0[0-7]*+)U?"
+# Compilers write the same few attributes before one name, again and again, so such declarations are matched whole.
+_PLAIN_DECLARATION = re.compile(
+    rf"(?P<attributes>(?:\.\w++(?:\s++\d++)?\s*+)++)(?P<name>{NAME})"
+    r"(?:<(?P<count>[1-9]\d{0,8})>|\[(?P<size>[1-9]\d{0,17})\])?\s*+(?:=\s*+(?P<initial>\{[^{}]*+\}|-?\w++)\s*+)?",
+    re.ASCII,
+)
 _NESTING = re.compile(r"[(\[{?)\]}]")
 _NEXT_WORD = re.compile(r"\s*([\w.%$]{1,40}|\S?)")
 _memoised = functools.lru_cache(maxsize=1 << 14)
@@ -164,19 +170,37 @@ def _headed(kind: str, results: Any, name: re.Match[str], parameters: Any, *dire
     return Header(name[0], name.start(), kind == ".entry", tuple(results), tuple(parameters), numbers)
 
 
-def _plain_parameter(match: re.Match[str]) -> Declaration:
+@_memoised
+def _plain_attributes(text: str) -> tuple[Attribute, ...]:
+    return _parse(_attribute_list(), text, "a name")
+
+
+@functools.cache
+def _attribute_list() -> pp.ParserElement:
+    return _making(pp.OneOrMore(_attributes(_INTEGER)), lambda *attributes: attributes)
+
+
+def _plain_declaration(match: re.Match[str]) -> Declaration:
+    count, size, initial = match.group("count", "size", "initial")
+    declarator = Declarator(
+        match["name"],
+        match.start("name"),
+        int(count) if count else None,
+        (int(size),) if size else (),
+        initial or "",
+        match.start("initial"),
+    )
     with shifted(match.start()):
-        like = parse_repeated_declaration(match["attributes"] + "name")
-    return replace(like, declarators=(Declarator(match["name"], match.start("name")),))
+        attributes = _plain_attributes(match["attributes"])
+    return declaration(attributes, [declarator], match.start())
 
 
 @functools.cache
 def _header() -> pp.ParserElement:
     linkage = _token(r"\.(?:visible|extern|weak)\b", "a linkage").suppress()
     attribute = _token(r"\.attribute\s*\((?:[^()]|\([^()]*\))*+\)", "an attribute").suppress()
-    # Compilers write the same few kinds of parameter again and again, so these are matched whole.
-    plain = rf"(?P<attributes>(?:\.\w++(?:\s++\d++)?\s*+)++)(?P<name>{NAME})(?=\s*[,)])"
-    parameter = _making(_token(plain, "a parameter", as_match=True), _plain_parameter) | _declaration(several=False)
+    plain = _token(rf"{_PLAIN_DECLARATION.pattern}(?=[,)])", "a parameter", as_match=True)
+    parameter = _making(plain, _plain_declaration) | _declaration(several=False)
     parameters = pp.Group(pp.Opt(_mark("(") - pp.Opt(_listed(parameter.set_name("a parameter"))) - _mark(")")))
     pragma = _token(rf"\.pragma(?:[\s,]|{STRING})*+;", "a pragma").suppress()
     directives = pp.ZeroOrMore(pragma | _attributes(rf"{_INTEGER}(?:\s*,\s*{_INTEGER})*+"))
@@ -218,14 +242,18 @@ def _parse(element: pp.ParserElement, text: str, follower: str) -> Any:
 
 @_memoised
 def parse_operand(text: str) -> Syntax:
+    check_limit(len(text), limits.EXPRESSION_CHARACTERS, "characters in an operand")
     return _parse(_operand(), text, "',' or ';'")
 
 
 def parse_expression(text: str) -> Value:
+    check_limit(len(text), limits.EXPRESSION_CHARACTERS, "characters in an expression")
     return _parse(_expression(), text, "',' or '}'")
 
 
 def parse_declaration(text: str) -> Declaration:
+    if plain := _PLAIN_DECLARATION.fullmatch(text):
+        return _plain_declaration(plain)
     return _parse(_declaration(several=True), text, "',' or ';'")
 
 

@@ -8,6 +8,7 @@ BINARY_BYTES = 4096 * MIB
 NESTED_SCOPES = 256
 NESTED_BRACKETS = 32
 """In one operand, declaration or initial value."""
+EXPRESSION_CHARACTERS = 10_000
 REGISTERS = 1_000_000
 """Declared by one function."""
 NUMBERED_VARIABLES = 4096

@@ -34,11 +34,12 @@ _SPECIAL_SCALAR = re.compile(
 )
 _LANES = {letter: lane for letters in ("xyzw", "rgba") for lane, letter in enumerate(letters)}
 _GROUPS: dict[str, Callable[[tuple[Operand, ...]], Operand]] = {"[": Coordinates, "{": Vector, "|": Pair}
+_MOST_DIGITS = 20
 _SELECTOR = re.compile(r"b[0-7]{1,4}|h[0-3]{1,2}")
 # Nearly every operand has one of these shapes, which are matched without the cost of the grammar.
 _COMMON = re.compile(
-    rf"(?P<literal>{LITERAL})|(?P<name>{NAME}(?:\.\w+)?)|\{{(?P<vector>[\w\s%$,]++)\}}"
-    rf"|\[\s*(?P<base>{NAME})\s*(?:\+\s*(?P<offset>0|-?[1-9]\d{{0,17}})\s*)?\]",
+    rf"(?P<literal>-?{LITERAL})|(?P<name>{NAME}(?:\.\w+)?)|\{{(?P<vector>[\w\s%$,]++)\}}|(?P<pair>{NAME}\|%[\w$]++)"
+    rf"|\[\s*(?P<base>{NAME})\s*(?:\+\s*(?P<offset>0|-?[1-9]\d{{0,17}}|0x[\da-fA-F]{{1,15}})\s*)?\]",
     re.ASCII,
 )
 
@@ -74,35 +75,45 @@ class Scope(dict[str, Operand]):
 
     def declared(self, name: str) -> Operand | None:
         """A register or variable of the function. A numbered register is made when it is first named."""
-        stem = name.rstrip("0123456789")
         scope: Scope | None = self
         while scope is not None:
-            if (meaning := scope._names.get(name)) is not None:
+            meaning = scope._names.get(name)
+            if meaning is None and scope._numbered:
+                meaning = scope._numbered_register(name, len(name.rstrip("0123456789")))
+            if meaning is not None:
                 return meaning
-            if scope._numbered:
-                for cut in range(max(len(stem), len(name) - 9), len(name)):
-                    numbered = scope._numbered.get(name[:cut])
-                    if numbered is not None and int(name[cut:]) < numbered[0]:
-                        plain = name[:cut] + str(int(name[cut:]))
-                        return scope._names.setdefault(plain, numbered[1].register(plain))
             scope = scope.parent
         return None
 
+    def _numbered_register(self, name: str, cut: int) -> Operand | None:
+        """The number starts at `cut`, or later if the declared stem itself ends in digits."""
+        digits = name[cut:]
+        if not 0 < len(digits) <= _MOST_DIGITS:
+            return None
+        numbered = self._numbered.get(name[:cut])
+        if numbered is None or int(digits) >= numbered[0]:
+            return self._numbered_register(name, cut + 1)
+        if digits[0] == "0":
+            name = name[:cut] + str(int(digits))
+        return self._names.setdefault(name, numbered[1].register(name))
+
     def __missing__(self, text: str) -> Operand:
-        operand: Operand | None
+        operand = self[text] = (text[-1:].isdigit() and self.declared(text)) or self._read(text)
+        return operand
+
+    def _read(self, text: str) -> Operand:
         match = _COMMON.fullmatch(text)
         if match is None:
-            operand = self.resolve(grammar.parse_operand(text))
-        elif match.lastgroup == "name":
-            operand = self.declared(text) or self._named(text)
-        elif match.lastgroup == "literal":
-            operand = self.resolve(constants.literal(text))
-        elif match.lastgroup == "vector":
-            operand = Vector(tuple(map(self.__getitem__, map(str.strip, match["vector"].split(",")))))
-        else:
-            operand = _address(self[match["base"]], int(match["offset"] or 0))
-        self[text] = operand
-        return operand
+            return self.resolve(grammar.parse_operand(text))
+        if match.lastgroup == "name":
+            return self._named(text)
+        if match.lastgroup == "literal":
+            return self.resolve(constants.signed_literal(text))
+        if match.lastgroup == "vector":
+            return Vector(tuple(map(self.__getitem__, map(str.strip, match["vector"].split(",")))))
+        if match.lastgroup == "pair":
+            return Pair(tuple(map(self.__getitem__, text.split("|"))))
+        return _address(self[match["base"]], int(match["offset"] or "0", 0))
 
     def resolve(self, syntax: Syntax) -> Operand:
         match syntax:

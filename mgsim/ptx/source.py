@@ -28,14 +28,18 @@ def check_limit(amount: int, limit: int, what: str, offset: int = 0) -> None:
         raise Mistake(f"{what}: {amount:,} is past the limit of {limit:,}", offset, LimitError)
 
 
-@contextmanager
-def shifted(offset: int) -> Iterator[None]:
-    """For work on a piece of text that starts at `offset` of a larger one."""
-    try:
-        yield
-    except Mistake as mistake:
-        mistake.offset += offset
-        raise
+class shifted:
+    """For work on a piece of text that starts at `offset` of a larger one. A class is cheaper than a generator."""
+
+    def __init__(self, offset: int) -> None:
+        self._offset = offset
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, Mistake):
+            error.offset += self._offset
 
 
 class Source:

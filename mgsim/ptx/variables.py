@@ -13,7 +13,7 @@ from mgsim.ptx.declarations import OPAQUE_TYPES, TYPE_BYTES, Declaration, Declar
 from mgsim.ptx.program import Real, Relocation, Variable
 from mgsim.ptx.source import Mistake, shifted
 
-_SIGNED_LITERAL = re.compile(rf"\s*+(-?)({LITERAL})\s*+", re.ASCII)
+_SIGNED_LITERAL = re.compile(rf"\s*+(-?{LITERAL})\s*+", re.ASCII)
 _BRACE_OR_RUN = re.compile(r"[{}]|[^{}\s,][^{}]*+")
 _PROPERTY = re.compile(r"\b(\w++)\s*+=\s*(\w+)")
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
@@ -29,7 +29,7 @@ class _Elements(dict[str, bytes]):
     def __missing__(self, text: str) -> bytes:
         value: Value
         if match := _SIGNED_LITERAL.fullmatch(text):
-            value = constants.unary(match[1] or "+", constants.literal(match[2]))
+            value = constants.signed_literal(match[1])
         else:
             value = grammar.parse_expression(text)
         if isinstance(value, Name):
