@@ -1,14 +1,21 @@
-# Estimates.
-launch_ns: 2500
-copy_ns: 2000
-memset_ns: 2000
-record_ns: 500
-wait_ns: 300
-callback_ns: 2000
-query_ns: 500
-synchronize_ns: 500  # with nothing to wait for
-submit_ns: 2000  # from a call's return until its work can start
-wake_ns: 1500  # from the end of work until the call that waits for it returns
-callback_latency_ns: 10000  # from the end of earlier work until a callback runs
-staging_buffer_bytes: 65536  # a pageable upload up to this size returns without waiting for its stream
-staging_gb_s: 12  # the host's copying between pageable memory and the driver's pinned buffers
+# From experiments/host_costs.py: the CUDA 13 runtime, called from C++ in a virtual machine with a Xeon and an H200.
+
+# What a call costs the calling thread
+launch_ns: 4313
+copy_ns: 1609  # through a copy engine
+device_copy_ns: 4990  # within one GPU, which launches a kernel
+memset_ns: 4158
+record_ns: 1267
+wait_ns: 682
+callback_ns: 1276
+query_ns: 220
+synchronize_ns: 331  # with nothing to wait for
+
+# Latencies
+submit_ns: 2263  # from a call's return until its work can start
+wake_ns: 1544  # from the end of work until the call that waits for it returns
+callback_latency_ns: 37180  # of the driver's callback thread; measured there and back, and charged on the way there
+
+# Pageable memory
+staging_buffer_bytes: 2097152  # an upload up to this size returns without waiting for its stream
+staging_gb_s: 7.9  # the host's copying to and from the driver's pinned buffers

@@ -11,6 +11,7 @@ from mgsim.config.checks import non_negative, positive
 class HostConfig:
     launch_ns: float = non_negative()
     copy_ns: float = non_negative()
+    device_copy_ns: float = non_negative()
     memset_ns: float = non_negative()
     record_ns: float = non_negative()
     wait_ns: float = non_negative()

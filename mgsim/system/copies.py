@@ -76,7 +76,6 @@ class LinkCopy(Operation):
         ends = [end for end in (source.owner, destination.owner) if end != HOST]
         self._copier = self._gpu if self._gpu.index in ends or not ends else self._gpu.machine.gpus[ends[0]]
         self._unit = self._engines = self._copier.copy_engines(self._direction)
-        self._pageable = source.pageable or destination.pageable
         self._details = {"direction": self._direction, "source": _label(source), "destination": _label(destination)}
 
     def _begin(self) -> None:
@@ -112,7 +111,7 @@ class LinkCopy(Operation):
             direct, setup_ns = True, system.upload_setup_ns if source == HOST else system.download_setup_ns
         yield env.timeout(ps(setup_ns))
         flow = machine.fabric.transfer(source, destination, self.nbytes, direct=direct)
-        if self._pageable and self.nbytes > costs.staging_buffer_bytes:
+        if self._source.pageable or self._destination.pageable:
             # The host fills or empties the driver's pinned buffers while the engine works on others.
             yield env.timeout(ps_to_move(self.nbytes, costs.staging_gb_s))
         yield flow

@@ -110,7 +110,7 @@ class Stream:
         if destination.nbytes != source.nbytes:
             raise UsageError(f"a copy's source has {source.nbytes} bytes, and its destination {destination.nbytes}")
         if source.owner == destination.owner != HOST:
-            return self._issue(DeviceCopy(self, name, destination, source), costs.copy_ns)
+            return self._issue(DeviceCopy(self, name, destination, source), costs.device_copy_ns)
         copy = LinkCopy(self, name, destination, source)
         blocks = destination.pageable or source.owner == destination.owner
         if blocks:
@@ -177,7 +177,7 @@ class Stream:
     def _stage(self, source: Side) -> None:
         """The host copies pageable data into the driver's pinned buffer."""
         assert source.data is not None
-        source.data = source.data.copy()
+        source.data, source.pageable = source.data.copy(), False
         self._host.spend(ps_to_move(source.nbytes, self._host.costs.staging_gb_s))
 
     def _issue(

@@ -17,7 +17,7 @@ block_interval_ns: 0.6  # between two blocks leaving the dispatcher
 
 # Copy engines
 host_copy_engines: 1  # for each direction
-peer_copy_engines: 2  # an estimate
+peer_copy_engines: 3  # asyncEngineCount, from experiments/host_costs.py
 copy_gap_ns: 1800  # between two copies of one engine
 upload_setup_ns: 2500  # 3.0 µs, less the link's latency
 download_setup_ns: 1000  # 1.5 µs, less the link's latency
