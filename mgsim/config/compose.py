@@ -5,22 +5,20 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import cast
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
-from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from mgsim.cache import PACKAGE
 from mgsim.config.checks import check
+from mgsim.config.loader import Loader, user_folders
 from mgsim.config.machine import MachineConfig
 from mgsim.errors import ConfigError
 
-CONF_DIR = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 MACHINE_KEYS = tuple(field.name for field in dataclasses.fields(MachineConfig))
 
 
@@ -39,8 +37,10 @@ def machine_from(composed: DictConfig) -> MachineConfig:
     return cast(MachineConfig, machine)
 
 
-def compose_machine(overrides: Iterable[str] = ()) -> MachineConfig:
-    return copy.deepcopy(_compose(tuple(overrides)))
+def compose_machine(overrides: Iterable[str] = (), conf_dir: str | os.PathLike[str] | None = None) -> MachineConfig:
+    folders = user_folders(conf_dir)
+    edits = tuple(file.stat().st_mtime_ns for folder in folders for file in folder.rglob("*.yaml") if file.exists())
+    return copy.deepcopy(_compose(tuple(overrides), folders, edits))
 
 
 def _resolved(composed: DictConfig, key: str) -> object:
@@ -49,10 +49,5 @@ def _resolved(composed: DictConfig, key: str) -> object:
 
 
 @functools.lru_cache(maxsize=64)
-def _compose(overrides: tuple[str, ...]) -> MachineConfig:
-    loader = ConfigLoaderImpl(create_config_search_path(str(CONF_DIR)))
-    try:
-        composed = loader.load_configuration("machine", list(overrides), RunMode.RUN, from_shell=False)
-    except HydraException as error:
-        raise ConfigError(str(error).split("\nConfig search path")[0].strip()) from None
-    return machine_from(composed)
+def _compose(overrides: tuple[str, ...], folders: tuple[Path, ...], edits: tuple[int, ...]) -> MachineConfig:
+    return machine_from(Loader(folders).load_configuration("machine", list(overrides), RunMode.RUN, from_shell=False))

@@ -9,6 +9,7 @@ import numpy as np
 
 from mgsim.core.memory import Allocation
 from mgsim.errors import UsageError
+from mgsim.system.observers import observed
 from mgsim.system.units import whole
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def dense_strides(shape: Shape, itemsize: int) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) * itemsize for axis in range(len(shape)))
 
 
+@observed("device._host")
 class DeviceArray:
     """A view of device memory. It stays allocated until `free`, as kernels may hold its address."""
 
@@ -129,6 +131,14 @@ class DeviceArray:
     def peek(self) -> np.ndarray:
         """A copy of what the memory holds now, as a debugger sees it: this waits for nothing and takes no time."""
         return self._require_data().copy()
+
+    def poke(self, values: Any) -> None:
+        """Writes the memory now, as a debugger does: this waits for nothing, takes no time and warms no cache."""
+        data = self._require_data()
+        try:
+            data[...] = host_array(values)
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"cannot write to {self!r}: {error}") from None
 
     def free(self) -> None:
         """Waits for the work already issued to the device, and frees the allocation that starts here."""

@@ -16,6 +16,7 @@ from mgsim.system.copies import LinkCopy, Side, side_of
 from mgsim.system.device_copies import Memset
 from mgsim.system.event import Event
 from mgsim.system.module import Module
+from mgsim.system.observers import observed
 from mgsim.system.operation import Operation
 from mgsim.system.stream import Stream
 from mgsim.system.units import whole
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from mgsim.system.host import Caller
 
 
+@observed("_host")
 class Device:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu, self._host, self._memory = gpu, gpu.machine.host, gpu.machine.memory

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mgsim.errors import UsageError
+from mgsim.system.observers import observed
 from mgsim.system.operation import Operation
 
 if TYPE_CHECKING:
     from mgsim.system.gpu import Gpu
 
 
+@observed("_gpu.machine.host")
 class Event:
     """Stands for the work before its latest record. One that was never recorded counts as complete."""
 

@@ -13,6 +13,7 @@ from mgsim.errors import UsageError
 from mgsim.system import hangs
 from mgsim.system.failures import Failures
 from mgsim.system.interrupts import DeferredInterrupt
+from mgsim.system.observers import Observer
 from mgsim.system.operation import Operation
 from mgsim.system.units import NEVER, ps
 
@@ -37,6 +38,7 @@ class Host:
         self.machine, self.pacer, self.costs = machine, machine.pacer, machine.config.host
         self.main = Caller()
         self.threads: list[HostThread] = []
+        self.observers: list[Observer] = []
         self.failures = Failures(machine.operations)
         self.callback_thread = simpy.Resource(machine.env)
         self.latest_callback: Operation | None = None

@@ -56,6 +56,21 @@ class Kernel:
     def occupancy(self, block: Dims, shared_bytes: int = 0) -> Occupancy:
         return self._occupancy(math.prod(dim3(block, "block")), whole(shared_bytes, "shared_bytes"))
 
+    def check_launch(
+        self,
+        grid: Dims,
+        block: Dims,
+        args: Sequence[Any] = (),
+        shared_bytes: int = 0,
+        cooperative: bool = False,
+        *,
+        cluster: Dims | None = None,
+    ) -> None:
+        """Raises what `Stream.launch` would for these arguments, and launches nothing."""
+        clusters = None if cluster is None else dim3(cluster, "cluster")
+        shared_bytes = whole(shared_bytes, "shared_bytes")
+        self._prepare(dim3(grid, "grid"), dim3(block, "block"), args, shared_bytes, cooperative, clusters)
+
     def _occupancy(self, threads: int, shared_bytes: int) -> Occupancy:
         key = threads, shared_bytes
         if key not in self._occupancies:

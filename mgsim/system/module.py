@@ -10,12 +10,14 @@ from mgsim.ptx import program
 from mgsim.ptx.names import find_kernel, find_variable
 from mgsim.system.arrays import DeviceArray, checked_dtype
 from mgsim.system.kernel import Kernel
+from mgsim.system.observers import observed
 from mgsim.system.opencl import with_arguments_as_parameters
 
 if TYPE_CHECKING:
     from mgsim.system.device import Device
 
 
+@observed("device._host")
 class Module:
     def __init__(self, device: Device, parsed: program.Module) -> None:
         self.device, self._program = device, parsed

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import simpy
 
 from mgsim.errors import UsageError
+from mgsim.system.observers import observed
 from mgsim.system.units import PS_PER_NS
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ SMS = "sms"
 """The unit that runs kernels. Other units are copy engines and the host; a change of unit takes time."""
 
 
+@observed("_gpu.machine.host")
 class Operation:
     """A subclass says what the work is by `_begin`, which leads to `_finish`, at once or from a SimPy event."""
 

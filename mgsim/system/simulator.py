@@ -18,24 +18,37 @@ from mgsim.errors import ConfigError, UsageError
 from mgsim.system.arrays import DeviceArray, checked_dtype, checked_shape, host_array
 from mgsim.system.device import Device
 from mgsim.system.machine import Machine
+from mgsim.system.observers import observed
 from mgsim.system.operation import Operation
 from mgsim.system.threads import HostThread
 from mgsim.system.units import PS_PER_NS, duration_ps, whole
 
 
+@observed("_host")
 class Simulator:
     """A machine with a host and GPUs, composed from `conf/` and Hydra overrides.
 
-    `gpu` names a preset, or is a list with a preset for each GPU.
+    `gpu` names a preset, or is a list with a preset for each GPU. Presets and topologies also come from
+    `conf_dir`, and from `./conf`.
     """
 
+    overrides: tuple[str, ...] = ()
+    """All that it was composed with, unless it came from `from_config`."""
+
     def __init__(
-        self, gpu: str | Sequence[str] = "h100", num_gpus: int = 1, mode: str = "timing", overrides: Iterable[str] = ()
+        self,
+        gpu: str | Sequence[str] = "h100",
+        num_gpus: int = 1,
+        mode: str = "timing",
+        overrides: Iterable[str] = (),
+        *,
+        conf_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         overrides = [overrides] if isinstance(overrides, str) else list(overrides)
         if not all(isinstance(override, str) for override in overrides):
             raise ConfigError(f"overrides are strings such as 'gpu.num_sms=8', not {overrides!r}")
-        self._start(compose_machine([*_gpu_overrides(gpu, num_gpus), f"mode={mode}", *overrides]), None)
+        self.overrides = (*_gpu_overrides(gpu, num_gpus), f"mode={mode}", *overrides)
+        self._start(compose_machine(self.overrides, conf_dir), None)
 
     @classmethod
     def from_config(cls, config: DictConfig | MachineConfig, output_dir: str | os.PathLike[str] | None = None) -> Self:
@@ -46,7 +59,7 @@ class Simulator:
         return simulator
 
     def _start(self, config: MachineConfig, output_dir: Path | None) -> None:
-        self.config = config
+        self.config, self.output_dir = config, output_dir
         self._machine = Machine(config, output_dir)
         self._host, self.fabric = self._machine.host, self._machine.fabric
         self.devices = [Device(gpu) for gpu in self._machine.gpus]
@@ -54,6 +67,8 @@ class Simulator:
         """Every operation so far, in issue order."""
         self.on_progress: list[Callable[[Simulator], object]] = []
         """Each is called with the simulator, up to ten times a second, while kernels run. It may only look."""
+        self.observers = self._host.observers
+        """Each is given every `Call` of the API, and returns a context in which the call is then made."""
         self._host.report_progress = self._report_progress
 
     def __repr__(self) -> str:

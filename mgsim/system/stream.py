@@ -18,6 +18,7 @@ from mgsim.system.event import Event
 from mgsim.system.kernel import Kernel
 from mgsim.system.launch import KernelLaunch, Launch
 from mgsim.system.markers import Record, Wait
+from mgsim.system.observers import observed
 from mgsim.system.operation import Operation
 from mgsim.system.shapes import Dims, dim3
 from mgsim.system.statistics import summarize
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 Issued = TypeVar("Issued", bound=Operation)
 
 
+@observed("_host")
 class Stream:
     """Every call that issues work takes a `name`, for tables and timelines."""
 

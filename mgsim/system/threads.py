@@ -9,12 +9,14 @@ import simpy
 
 from mgsim.errors import UsageError
 from mgsim.system.host import Caller, Host
+from mgsim.system.observers import observed
 from mgsim.system.operation import Operation
 
 if TYPE_CHECKING:
     from simpy.events import ProcessGenerator
 
 
+@observed("_host")
 class HostThread(Caller):
     """Where the main thread would call `x.synchronize()`, the generator yields `x`. A bare `yield` lets time pass."""
 
