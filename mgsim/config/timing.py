@@ -1,12 +1,204 @@
-"""A GPU's microarchitecture: `conf/gpu/timing/`."""
+"""A GPU's microarchitecture: `conf/gpu/timing/`. Cycles are the SM's, except in `l2`, which has its own clock."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-from mgsim.config.checks import between
+from omegaconf import MISSING
+
+from mgsim.config.checks import Impossible, between, one_of, positive, rule
+
+MOST_CYCLES = 1_000_000
+MOST_SECTORS_PER_LINE = 8
+PIPES = ("none", "alu", "fma", "fma_heavy", "fp64", "xu", "tensor", "branch", "lsu")
+
+
+def cycles() -> Any:
+    return between(0, MOST_CYCLES)
+
+
+def power_of_two(low: int, high: int) -> Any:
+    return rule(lambda value: low <= value <= high and value.bit_count() == 1, f"a power of 2 from {low} to {high}")
+
+
+@dataclass
+class PolicyConfig:
+    name: str = MISSING
+    """One of mgsim's policies, or `module.attribute` for a user's."""
+    parameters: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class UnitConfig:
+    """One class of machine work."""
+
+    pipe: str = one_of(*PIPES)
+    latency_cycles: float = cycles()
+    interval_cycles: float = cycles()
+    """For how long it takes one unit of its pipe."""
+    instructions: float = between(0, 1000, 1.0)
+    """How many issue slots it takes."""
+    blocking: bool = False
+    """Whether the warp issues nothing else until the result is there, as for a subroutine."""
+
+
+@dataclass
+class ControlConfig:
+    predicate_cycles: int = cycles()
+    taken_branch_cycles: int = cycles()
+    divergence_cycles: int = cycles()
+    barrier_cycles: int = cycles()
+    barrier_arrival_cycles: int = cycles()
+    block_fence_cycles: int = cycles()
+    system_fence_cycles: int = cycles()
+
+
+@dataclass
+class FetchConfig:
+    """The two levels of cache for instructions, or for constants."""
+
+    line_bytes: int = power_of_two(16, 4096)
+    first_level_bytes: int = between(16, 1 << 24)
+    second_level_bytes: int = between(16, 1 << 24)
+    second_level_line_bytes: int = power_of_two(16, 4096)
+    first_level_cycles: int = cycles()
+    second_level_cycles: int = cycles()
+    miss_cycles: int = cycles()
+
+    def check(self) -> None:
+        for key, line in (("first_level_bytes", self.line_bytes), ("second_level_bytes", self.second_level_line_bytes)):
+            if getattr(self, key) % line:
+                raise Impossible(key, f"must be a whole number of its {line}-byte lines")
+
+
+@dataclass
+class LoadStoreConfig:
+    queue_entries: int = between(1, 1024)
+    banks: int = power_of_two(1, 32)
+    shared_latency_cycles: int = cycles()
+    wavefront_latency_cycles: int = cycles()
+    float_atomic_cycles: int = cycles()
+    constant_interval_cycles: int = cycles()
+    constant_replay_cycles: int = cycles()
+
+
+@dataclass
+class CacheConfig:
+    size_bytes: int = between(1, 1 << 32)
+    ways: int = between(1, 256)
+    address_mapping: str = one_of("hashed", "linear")
+    write_policy: str = one_of("through", "back")
+    write_allocate: bool = MISSING
+    policy: PolicyConfig = field(default_factory=PolicyConfig)
+
+
+@dataclass
+class L1Config(CacheConfig):
+    reserved_bytes: int = between(0, 1 << 32)
+    latency_cycles: int = cycles()
+    tag_banks: int = power_of_two(1, 32)
+    miss_queue_entries: int = between(1, 16384)
+    stores_in_flight: int = between(1, 16384)
+    store_merge_cycles: int = cycles()
+
+
+@dataclass
+class CrossbarConfig:
+    latency_cycles: int = cycles()
+    latency_spread_cycles: int = cycles()
+    far_latency_cycles: int = cycles()
+    request_cycles: float = cycles()
+    read_bytes_per_cycle: float = positive()
+    write_bytes_per_cycle: float = positive()
+    port_buffer_cycles: int = cycles()
+    coalescing_cycles: int = cycles()
+    coalesced_share: float = between(0, 1)
+
+
+@dataclass
+class L2Config(CacheConfig):
+    clock_mhz: float = between(1, 100_000)
+    slices: int = between(1, 1024)
+    partitions: int = between(1, 16)
+    interleave_bytes: int = power_of_two(32, 1 << 24)
+    latency_cycles: int = cycles()
+    read_bytes_per_cycle: float = positive()
+    write_request_cycles: float = cycles()
+    write_sector_cycles: float = cycles()
+    partial_sector_cycles: float = cycles()
+    atomic_cycles: float = cycles()
+    float_atomic_cycles: float = cycles()
+
+    def check(self) -> None:
+        if self.slices % self.partitions:
+            raise Impossible("slices", f"must divide evenly among {self.partitions} partitions")
+
+
+@dataclass
+class DramConfig:
+    clock_mhz: float = between(1, 100_000)
+    channels: int = between(1, 1024)
+    channel_bits: int = between(1, 4096)
+    efficiency: float = between(0.01, 1)
+    fetch_bytes: int = power_of_two(4, 256)
+    banks: int = between(1, 1024)
+    row_bytes: int = power_of_two(32, 1 << 20)
+    address_mapping: str = one_of("hashed", "linear")
+    page_policy: str = one_of("open", "closed")
+    latency_ns: float = cycles()
+    t_rcd_ns: float = cycles()
+    t_rp_ns: float = cycles()
+    t_rc_ns: float = cycles()
+    t_rrd_ns: float = cycles()
+    t_rfc_ns: float = cycles()
+    t_refi_ns: float = between(1, 1e9)
+    turnaround_ns: float = cycles()
+
+    def check(self) -> None:
+        if self.t_rfc_ns >= self.t_refi_ns:
+            raise Impossible("t_rfc_ns", "must be less than t_refi_ns, or a refresh would never end")
+
+    @property
+    def peak_gb_s(self) -> float:
+        return 2 * self.clock_mhz * self.channels * self.channel_bits / 8e3
 
 
 @dataclass
 class TimingConfig:
     quantum_cycles: int = between(1, 4096)
+    line_bytes: int = power_of_two(32, 256)
+    sector_bytes: int = power_of_two(4, 256)
+    warp_scheduler: PolicyConfig = field(default_factory=PolicyConfig)
+    pipes: dict[str, float] = MISSING
+    """How many units of each pipe a scheduler has."""
+    units: dict[str, UnitConfig] = MISSING
+    control: ControlConfig = field(default_factory=ControlConfig)
+    instruction_cache: FetchConfig = field(default_factory=FetchConfig)
+    constant_cache: FetchConfig = field(default_factory=FetchConfig)
+    load_store: LoadStoreConfig = field(default_factory=LoadStoreConfig)
+    l1: L1Config = field(default_factory=L1Config)
+    crossbar: CrossbarConfig = field(default_factory=CrossbarConfig)
+    l2: L2Config = field(default_factory=L2Config)
+    dram: DramConfig = field(default_factory=DramConfig)
+
+    def check(self) -> None:
+        line = self.line_bytes
+        if not 1 <= line / self.sector_bytes <= MOST_SECTORS_PER_LINE:
+            raise Impossible("sector_bytes", f"must cut a {line}-byte line into 1 to {MOST_SECTORS_PER_LINE} sectors")
+        if self.l1.size_bytes % (line * self.l1.ways):
+            raise Impossible("l1.size_bytes", f"must divide into sets of {self.l1.ways} ways of {line} bytes")
+        if self.l2.size_bytes % (line * self.l2.ways * self.l2.slices):
+            sets = f"{self.l2.slices} slices, each with sets of {self.l2.ways} ways of {line} bytes"
+            raise Impossible("l2.size_bytes", f"must divide into {sets}")
+        if self.l2.interleave_bytes < line:
+            raise Impossible("l2.interleave_bytes", f"must be at least a line, {line} bytes")
+        if self.dram.row_bytes < line:
+            raise Impossible("dram.row_bytes", f"must be at least a line, {line} bytes")
+        if self.dram.fetch_bytes > line:
+            raise Impossible("dram.fetch_bytes", f"must be at most a line, {line} bytes")
+        for pipe, count in self.pipes.items():
+            if pipe not in PIPES:
+                raise Impossible(f"pipes.{pipe}", "is no pipe; there are " + ", ".join(PIPES))
+            if not 0.001 <= count <= 1000:
+                raise Impossible(f"pipes.{pipe}", f"must be from 0.001 to 1000, not {count}")

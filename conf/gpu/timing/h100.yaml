@@ -1,1 +1,114 @@
-quantum_cycles: 512  # how long one SM runs before the next does
+# NVIDIA H100 80GB HBM3. Written by `python experiments/microbenchmarks preset` from a recording.
+defaults:
+  - hopper
+  - _self_
+
+units:
+  add:
+    latency_cycles: 5  # arithmetic.add_twice
+    interval_cycles: 1.0  # arithmetic.add_twice
+  alu:
+    latency_cycles: 4  # arithmetic.shift
+    interval_cycles: 2.0  # arithmetic.shift
+  multiply:
+    latency_cycles: 4  # arithmetic.imad
+    interval_cycles: 2.0  # arithmetic.imad
+  multiply_64:
+    latency_cycles: 19  # arithmetic.mul64
+    interval_cycles: 8.0  # arithmetic.mul64
+  divide_32:
+    latency_cycles: 131  # arithmetic.div32
+    interval_cycles: 29.0  # arithmetic.div32
+  divide_64:
+    latency_cycles: 324  # arithmetic.div64
+    interval_cycles: 158.5  # arithmetic.div64
+  divide_64_narrow:
+    latency_cycles: 131  # arithmetic.div32
+    interval_cycles: 29.0  # arithmetic.div32
+  bit_count:
+    latency_cycles: 17  # arithmetic.popc
+    interval_cycles: 8.0  # arithmetic.popc
+  fp32:
+    latency_cycles: 4  # arithmetic.fp32
+    interval_cycles: 1.0  # arithmetic.fp32
+  fp64:
+    latency_cycles: 8  # arithmetic.fp64
+    interval_cycles: 2.0  # arithmetic.fp64
+  half:
+    latency_cycles: 8  # arithmetic.half
+    interval_cycles: 1.5  # arithmetic.half
+  sfu:
+    latency_cycles: 17  # arithmetic.sfu
+    interval_cycles: 8.0  # arithmetic.sfu
+  divide_fp32:
+    latency_cycles: 59  # arithmetic.fp32_div
+    interval_cycles: 18.5  # arithmetic.fp32_div
+  divide_fp64:
+    latency_cycles: 127  # arithmetic.fp64_div
+    interval_cycles: 38.0  # arithmetic.fp64_div
+  sqrt_fp32:
+    latency_cycles: 58  # arithmetic.fp32_sqrt
+    interval_cycles: 17.0  # arithmetic.fp32_sqrt
+  sqrt_fp64:
+    latency_cycles: 94  # arithmetic.fp64_sqrt
+    interval_cycles: 31.5  # arithmetic.fp64_sqrt
+  convert:
+    latency_cycles: 17  # arithmetic.float_to_int
+    interval_cycles: 8.0  # arithmetic.float_to_int
+  warp_reduce:
+    latency_cycles: 47  # arithmetic.redux
+    interval_cycles: 8.0  # arithmetic.redux
+  match:
+    latency_cycles: 34  # arithmetic.match
+    interval_cycles: 8.0  # arithmetic.match
+  multiply_wide:
+    interval_cycles: 4.0  # arithmetic.imad_high
+  shuffle:
+    latency_cycles: 26  # arithmetic.shuffle
+  tensor:
+    latency_cycles: 18  # tensor.mma.f16_m16n8k16
+    interval_cycles: 3.144  # tensor.mma.f16_m16n8k16
+  tensor_fp64:
+    latency_cycles: 10  # tensor.mma.f64_m8n8k4
+    interval_cycles: 16.237  # tensor.mma.f64_m8n8k4
+  tensor_async:
+    latency_cycles: 82  # tensor.wgmma.n128
+    interval_cycles: 2.087  # tensor.wgmma.n128
+control:
+  barrier_cycles: 12  # control.barrier
+  barrier_arrival_cycles: 2  # control.barrier
+load_store:
+  shared_latency_cycles: 23  # shared_memory.load4
+  wavefront_latency_cycles: 2  # shared_memory.load4
+  float_atomic_cycles: 94  # shared_memory.atomic_float
+  constant_interval_cycles: 2  # shared_memory.constant
+  constant_replay_cycles: 11  # shared_memory.constant
+constant_cache:
+  first_level_cycles: 29  # shared_memory.constant
+  second_level_cycles: 95  # shared_memory.constant
+  miss_cycles: 306  # shared_memory.constant
+l1:
+  latency_cycles: 34  # l1.hit
+crossbar:
+  latency_spread_cycles: 33  # memory.latency.read_before
+  far_latency_cycles: 185  # memory.latency.dram
+  read_bytes_per_cycle: 72  # memory.l2.read.2_sms
+  write_bytes_per_cycle: 32  # memory.l2.write.2_sms
+l2:
+  clock_mhz: 1683  # memory.l2.read.random_4_bytes: a slice takes one request a cycle
+  latency_cycles: 112  # l1.ring.320_kb.shared_0_kb
+  read_bytes_per_cycle: 58.305  # memory.l2.read.8_mb
+  write_request_cycles: 0.956  # memory.l2.write
+  write_sector_cycles: 0.829  # memory.l2.write
+  partial_sector_cycles: 0.263  # memory.l2.write
+  atomic_cycles: 1.232  # atomics.add.one_word
+  float_atomic_cycles: 2.956  # atomics.add_float.one_word
+  size_bytes: 52428800  # the driver
+  slices: 80  # one for each DRAM channel
+dram:
+  channels: 80  # the memory bus's width
+  clock_mhz: 2619.0  # data sheet
+  efficiency: 0.985  # memory.dram.read
+  latency_ns: 118  # memory.latency.dram
+  t_rrd_ns: 2.499  # memory.dram.read.random_4_bytes
+  turnaround_ns: 0.403  # memory.dram.copy

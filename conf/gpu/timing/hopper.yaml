@@ -1,0 +1,138 @@
+# The structure of a Hopper GPU. h100.yaml and h200.yaml add the values that are taken from a recording of
+# experiments/microbenchmarks. A dotted name in a comment is a reading of that suite; docs/timing.md explains the keys.
+quantum_cycles: 512  # how long one SM runs before the next does
+line_bytes: 128  # CUDA programming guide
+sector_bytes: 32  # CUDA programming guide
+
+warp_scheduler:
+  name: gto  # or lrr, two_level, or your own
+  parameters: {}
+
+pipes:  # units for each scheduler, as multiples of those that the intervals below are for
+  alu: 1
+  fma: 1
+  fma_heavy: 1
+  fp64: 1
+  xu: 1
+  tensor: 1
+  branch: 1
+
+units:  # `instructions` are counted in ptxas's output. Times that are not here come from the recording.
+  free: {pipe: none, latency_cycles: 0, interval_cycles: 0, instructions: 0}
+  move: {pipe: alu, latency_cycles: 4, interval_cycles: 1}  # as add
+  add: {pipe: alu}  # ptxas sends every other one to the multiplier, hence the short interval
+  alu: {pipe: alu}
+  multiply: {pipe: fma_heavy}
+  multiply_wide: {pipe: fma_heavy, latency_cycles: 6}  # between arithmetic.imad and arithmetic.imad_high
+  multiply_64: {pipe: fma_heavy, instructions: 4}
+  divide_32: {pipe: fma_heavy, instructions: 17}
+  divide_64: {pipe: fma_heavy, instructions: 70, blocking: true}
+  divide_64_narrow: {pipe: fma_heavy, instructions: 24, blocking: true}  # when both operands fit in 32 bits
+  bit_count: {pipe: xu}
+  fp32: {pipe: fma}
+  fp64: {pipe: fp64}
+  half: {pipe: fma}
+  sfu: {pipe: xu}
+  sfu_scaled: {pipe: xu, latency_cycles: 34, interval_cycles: 8, instructions: 4}  # sfu, a comparison and two products
+  divide_fp32: {pipe: fma, instructions: 10, blocking: true}
+  divide_fp64: {pipe: fp64, instructions: 18, blocking: true}
+  sqrt_fp32: {pipe: fma, instructions: 10, blocking: true}
+  sqrt_fp64: {pipe: fp64, instructions: 18, blocking: true}
+  convert: {pipe: xu}
+  convert_64: {pipe: xu, latency_cycles: 17, interval_cycles: 9}  # arithmetic.float_to_double_and_back
+  special_register: {pipe: xu, latency_cycles: 20, interval_cycles: 2}  # control.special.smid
+  clock: {pipe: alu, latency_cycles: 6, interval_cycles: 2}  # control.special.clock
+  shuffle: {pipe: lsu, interval_cycles: 1}  # arithmetic.shuffle; this pipe's intervals are wavefronts of the whole SM
+  vote: {pipe: alu, latency_cycles: 4, interval_cycles: 2}  # arithmetic.vote
+  warp_reduce: {pipe: xu}
+  match: {pipe: xu}
+  branch: {pipe: branch, latency_cycles: 5, interval_cycles: 3, blocking: true}  # control.skip
+  exit: {pipe: branch, latency_cycles: 5, interval_cycles: 2, blocking: true}  # as branch
+  barrier: {pipe: branch, latency_cycles: 1, interval_cycles: 2}  # the rest is under `control`
+  fence: {pipe: none, latency_cycles: 1, interval_cycles: 0}  # likewise
+  sleep: {pipe: none, latency_cycles: 1, interval_cycles: 0}
+  memory: {pipe: none, latency_cycles: 4, interval_cycles: 0}  # from one access of a warp to its next; l1.batch4
+  async_copy: {pipe: none, latency_cycles: 4, interval_cycles: 0}  # as memory
+  async_commit: {pipe: none, latency_cycles: 1, interval_cycles: 0}
+  async_wait: {pipe: none, latency_cycles: 10, interval_cycles: 0}  # l1.async_copy.latency
+  texture: {pipe: lsu, latency_cycles: 90, interval_cycles: 8}  # 4 fetches a cycle: tests/silicon/textures/NOTES.md
+  tensor: {pipe: tensor}  # for each 1,024 products; the latency is what comes on top of the intervals
+  tensor_fp64: {pipe: tensor}  # for each 256 products
+  tensor_async: {pipe: tensor}
+  tensor_commit: {pipe: none, latency_cycles: 1, interval_cycles: 0}
+  tensor_wait: {pipe: none, latency_cycles: 1, interval_cycles: 0}
+  service: {pipe: none, latency_cycles: 2000, interval_cycles: 0, blocking: true}  # printf, malloc; nominal
+
+control:
+  predicate_cycles: 9  # on top of a comparison's latency, until its result can guard an instruction; control.skip
+  taken_branch_cycles: 7  # control.loop
+  divergence_cycles: 12  # each time that a warp turns to other lanes; control.either.divergent
+  block_fence_cycles: 20  # control.fence.cta
+  system_fence_cycles: 900  # on top of a trip to the L2; control.fence.sys
+
+instruction_cache:  # control.code; the lines stand for what the prefetcher brings at a time
+  line_bytes: 512
+  first_level_bytes: 32768
+  second_level_bytes: 131072
+  second_level_line_bytes: 512
+  first_level_cycles: 0
+  second_level_cycles: 32
+  miss_cycles: 40
+
+constant_cache:  # shared_memory.constant
+  line_bytes: 64
+  first_level_bytes: 2048
+  second_level_bytes: 65536
+  second_level_line_bytes: 256
+
+load_store:
+  queue_entries: 32  # l1.queue
+  banks: 32  # CUDA programming guide
+
+l1:
+  size_bytes: 262144  # with shared memory; Hopper tuning guide
+  reserved_bytes: 8192  # l1.ring
+  ways: 32  # ways are given up to shared memory; l1.sparse_ring shows no conflicts
+  address_mapping: hashed  # or linear
+  write_policy: through  # l1.local.store; back applies to local memory only
+  write_allocate: true  # l1.store_miss_then_load
+  policy:
+    name: lru  # or fifo, random, bypass, or your own
+    parameters: {}
+  tag_banks: 4  # l1.hit4.stride_132
+  miss_queue_entries: 1024  # l1.dram4.stride_128
+  stores_in_flight: 64  # assumed
+  store_merge_cycles: 24  # atomics.store.one_lane
+
+crossbar:
+  latency_cycles: 120  # there and back; only its sum with the L1's and the L2's is measured
+  request_cycles: 1  # l1.miss4.stride_128
+  port_buffer_cycles: 64  # assumed
+  coalescing_cycles: 128  # assumed
+  coalesced_share: 0.25  # of a slice's time, for a read that joins another SM's; memory.l2.read.16_kb
+
+l2:
+  size_bytes: 52428800  # the H100's data sheet
+  slices: 80  # one for each DRAM channel
+  partitions: 2  # memory.latency
+  ways: 16  # an upload leaves a 16th of the cache; memory.latency.after_upload
+  address_mapping: hashed
+  interleave_bytes: 512  # atomics.add.random_1_kb
+  write_policy: back
+  write_allocate: true  # memory.read_8_mb.after_write
+  policy:
+    name: lru
+    parameters: {}
+
+dram:
+  channel_bits: 64  # HBM3
+  fetch_bytes: 64  # memory.dram.read.stride_64
+  banks: 64  # for each channel; HBM3
+  row_bytes: 1024  # HBM3
+  address_mapping: hashed
+  page_policy: open  # or closed
+  t_rcd_ns: 14  # these three are typical of HBM; only their sum with latency_ns is measured
+  t_rp_ns: 14
+  t_rc_ns: 45
+  t_rfc_ns: 260  # the tail of memory.latency.dram
+  t_refi_ns: 3900  # HBM3

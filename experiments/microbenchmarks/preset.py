@@ -1,0 +1,169 @@
+"""Works a timing file's values out of a recording."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from omegaconf import DictConfig
+
+from mgsim.config.compose import CONF_DIR
+
+Setting = tuple[str, float, str]
+"""A key, its value and the readings that it comes from."""
+
+# For each class of work: the reading, and how many instructions its step has.
+UNITS = {
+    "add": ("add_twice", 2),
+    "alu": ("shift", 1),
+    "multiply": ("imad", 1),
+    "multiply_64": ("mul64", 1),
+    "divide_32": ("div32", 1),
+    "divide_64": ("div64", 1),
+    "divide_64_narrow": ("div32", 1),
+    "bit_count": ("popc", 1),
+    "fp32": ("fp32", 1),
+    "fp64": ("fp64", 1),
+    "half": ("half", 1),
+    "sfu": ("sfu", 1),
+    "divide_fp32": ("fp32_div", 1),
+    "divide_fp64": ("fp64_div", 1),
+    "sqrt_fp32": ("fp32_sqrt", 1),
+    "sqrt_fp64": ("fp64_sqrt", 1),
+    "convert": ("float_to_int", 1),
+    "warp_reduce": ("redux", 1),
+    "match": ("match", 1),
+}
+TYPICAL_DRAM_EFFICIENCY = 0.94
+TURNS_IN_A_COPY = 0.5
+"""The share of a copy's DRAM accesses that follow one in the other direction."""
+
+
+def halves(cycles: float) -> float:
+    """A short interval, without its share of the timing loop."""
+    return round(2 * cycles) / 2
+
+
+def units(readings: dict[str, float]) -> Iterator[Setting]:
+    for unit, (step, count) in UNITS.items():
+        name = f"arithmetic.{step}"
+        yield f"units.{unit}.latency_cycles", round(readings[f"{name}.latency"] / count), name
+        yield f"units.{unit}.interval_cycles", halves(readings[f"{name}.interval"] / count), name
+    name = "arithmetic.imad_high"
+    yield "units.multiply_wide.interval_cycles", halves(readings[f"{name}.interval"]), name
+    yield "units.shuffle.latency_cycles", round(readings["arithmetic.shuffle.latency"]), "arithmetic.shuffle"
+    for unit, name, passes in (
+        ("tensor", "tensor.mma.f16_m16n8k16", 2),
+        ("tensor_fp64", "tensor.mma.f64_m8n8k4", 1),
+        ("tensor_async", "tensor.wgmma.n128", 32),
+    ):
+        if f"{name}.interval" in readings:
+            interval = readings[f"{name}.interval"]
+            yield f"units.{unit}.latency_cycles", round(readings[f"{name}.latency"] - interval), name
+            yield f"units.{unit}.interval_cycles", interval / passes, name
+
+
+def sm(readings: dict[str, float]) -> Iterator[Setting]:
+    arrival = (readings["control.barrier.32_warps"] - readings["control.barrier.1_warps"]) / 31
+    yield "control.barrier_cycles", round(readings["control.barrier.1_warps"] - arrival - 1), "control.barrier"
+    yield "control.barrier_arrival_cycles", round(arrival), "control.barrier"
+    shared, constant = "shared_memory.load4", "shared_memory.constant"
+    hit = readings[f"{shared}.stride_4.latency"]
+    yield "load_store.shared_latency_cycles", round(hit), shared
+    yield "load_store.wavefront_latency_cycles", round((readings[f"{shared}.stride_128.latency"] - hit) / 31), shared
+    name = "shared_memory.atomic_float"
+    yield "load_store.float_atomic_cycles", round(readings[f"{name}.latency"]), name
+    uniform = readings[f"{constant}.stride_0.latency"]
+    yield "load_store.constant_interval_cycles", round(readings[f"{constant}.stride_0.sm_interval"]), constant
+    yield (
+        "load_store.constant_replay_cycles",
+        round((readings[f"{constant}.stride_4.latency"] - uniform) / 31),
+        constant,
+    )
+    addressing = 3 * round(readings["arithmetic.shift.latency"])
+    for key, reading in {
+        "first_level": "1_kb.latency",
+        "second_level": "32_kb.latency",
+        "miss": "step_256.second_launch",
+    }.items():
+        yield f"constant_cache.{key}_cycles", round(readings[f"{constant}.{reading}"] - addressing), constant
+    yield "l1.latency_cycles", int(readings["l1.hit.stride_0.latency"]), "l1.hit"
+
+
+def l2(readings: dict[str, float], base: DictConfig, slices: int) -> Iterator[Setting]:
+    sm_ghz, latency = readings["launches.clock_mhz"] / 1e3, "memory.latency"
+    spread = readings[f"{latency}.read_before.upper_quartile"] - readings[f"{latency}.read_before.lower_quartile"]
+    yield "crossbar.latency_spread_cycles", round(spread), f"{latency}.read_before"
+    name = f"{latency}.dram"
+    far = readings[f"{name}.upper_quartile"] - readings[f"{name}.lower_quartile"]
+    yield "crossbar.far_latency_cycles", round(far), name
+    for direction in ("read", "write"):
+        name = f"memory.l2.{direction}.2_sms"
+        yield f"crossbar.{direction}_bytes_per_cycle", round(readings[f"{name}.gb_s"] / 2 / sm_ghz), name
+
+    requests_per_ns = readings["memory.l2.read.random_4_bytes.per_ns"]
+    ghz = requests_per_ns / slices
+    yield "l2.clock_mhz", round(1e3 * ghz), "memory.l2.read.random_4_bytes: a slice takes one request a cycle"
+    name = "l1.ring.320_kb.shared_0_kb"
+    inside = readings[f"{name}.latency"] - readings["l1.hit.stride_0.latency"] - base.crossbar.latency_cycles
+    yield "l2.latency_cycles", max(round(inside * ghz / sm_ghz), 0), name
+    yield "l2.read_bytes_per_cycle", readings["memory.l2.read.8_mb.gb_s"] / requests_per_ns, "memory.l2.read.8_mb"
+    name = "memory.l2.write"
+    part, one, four = (requests_per_ns / readings[f"{name}.random_{size}_bytes.per_ns"] for size in (4, 32, 128))
+    yield "l2.write_request_cycles", max(one - (four - one) / 3, 0), name
+    yield "l2.write_sector_cycles", (four - one) / 3, name
+    yield "l2.partial_sector_cycles", max(part - one, 0), name
+    for key, name in {"atomic": "atomics.add.one_word", "float_atomic": "atomics.add_float.one_word"}.items():
+        yield f"l2.{key}_cycles", readings[f"{name}.ns"] / 32 * ghz, name
+
+
+def dram(readings: dict[str, float], base: DictConfig, channels: int, clock_mhz: float | None) -> Iterator[Setting]:
+    read, gb_s_per_mhz = readings["memory.dram.read.gb_s"], 2 * channels * base.dram.channel_bits / 8e3
+    origin = "data sheet" if clock_mhz else "memory.dram.read, at a typical efficiency"
+    clock_mhz = clock_mhz or round(read / TYPICAL_DRAM_EFFICIENCY / gb_s_per_mhz)
+    yield "dram.clock_mhz", clock_mhz, origin
+    yield "dram.efficiency", min(read / (clock_mhz * gb_s_per_mhz), 1), "memory.dram.read"
+    beyond = readings["memory.latency.dram.lower_quartile"] - readings["memory.latency.read_before.mean"]
+    ns = 1e3 * beyond / readings["launches.clock_mhz"] - base.dram.t_rcd_ns - base.dram.t_rp_ns
+    yield "dram.latency_ns", max(round(ns), 0), "memory.latency.dram"
+    name = "memory.dram.read.random_4_bytes"
+    yield "dram.t_rrd_ns", channels / readings[f"{name}.per_ns"], name
+    lost_ns = base.line_bytes * channels * (1 / readings["memory.dram.copy.gb_s"] - 1 / read)
+    yield "dram.turnaround_ns", max(lost_ns / TURNS_IN_A_COPY, 0), "memory.dram.copy"
+
+
+def as_yaml(settings: list[Setting]) -> Iterator[str]:
+    above: list[str] = []
+    for key, value, origin in settings:
+        *path, name = key.split(".")
+        for depth, section in enumerate(path):
+            if path[: depth + 1] != above[: depth + 1]:
+                yield "  " * depth + f"{section}:"
+        above = path
+        yield "  " * len(path) + f"{name}: {round(value, 3)}  # {origin}"
+
+
+def timing_file(recording: dict[str, Any], base_name: str, slices: int | None, memory_clock_mhz: float | None) -> str:
+    """What cannot be measured is as in the base: by default the size of a slice, and one DRAM channel for each."""
+    with initialize_config_dir(str(CONF_DIR), version_base=None):
+        base = compose(f"gpu/timing/{base_name}").gpu.timing
+    readings, l2_bytes = recording["readings"], recording["gpu"]["l2_bytes"]
+    slices = slices or base.l2.partitions * max(
+        round(l2_bytes / base.l2.size_bytes * base.l2.slices / base.l2.partitions), 1
+    )
+    row_of_sets = slices * base.l2.ways * base.line_bytes
+    settings = [
+        *units(readings),
+        *sm(readings),
+        *l2(readings, base, slices),
+        ("l2.size_bytes", l2_bytes // row_of_sets * row_of_sets, "the driver"),
+        ("l2.slices", slices, "one for each DRAM channel"),
+        ("dram.channels", slices, "the memory bus's width"),
+        *dram(readings, base, slices, memory_clock_mhz),
+    ]
+    header = [
+        f"# {recording['gpu']['name']}. Written by `python experiments/microbenchmarks preset` from a recording.",
+        f"defaults:\n  - {base_name}\n  - _self_\n",
+    ]
+    return "\n".join([*header, *as_yaml(settings), ""])

@@ -1,0 +1,200 @@
+"""Turns the addresses of a warp's lanes into the lines that they touch, and into passes over the memory banks."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from mgsim.isa.state import ALL_LANES, WARP_SIZE, Access, Direction
+from mgsim.native import Array, Struct, address_of, compiled, count_bits, fill_bytes, i8, i32, i64, lowest_bit, u8, u32
+
+WORD_SHIFT = 2
+WORD_BYTES = 1 << WORD_SHIFT
+WORDS_PER_LINE_SHIFT = 5
+MOST_PIECES = 2048
+END = -1
+
+
+class Piece(Struct):
+    """The part of an access that lies in one line."""
+
+    line: i64
+    words: u32
+    sectors: u8
+    lanes: i32
+
+
+class Coalescer(Struct):
+    line_shift: i64
+    sector_shift: i64
+    banks: i64
+    count: i64
+    depths: Annotated[Array[u8], WARP_SIZE]
+    newest: Annotated[Array[i8], WARP_SIZE]
+    """For each bank, the last lane that brought a new word; `earlier` leads on to the others."""
+    earlier: Annotated[Array[i8], WARP_SIZE]
+    pieces: Annotated[Array[Piece], MOST_PIECES]
+
+
+@compiled
+def are_spaced(access: Access, step: int) -> bool:
+    """Whether all 32 lanes take part, each `step` bytes after the one before."""
+    addresses, differences = access.addresses, 0
+    for lane in range(WARP_SIZE):
+        differences |= addresses[lane] - lane * step ^ addresses[0]
+    return differences == 0 and access.lanes == ALL_LANES
+
+
+@compiled
+def _span(first: int, last: int, shift: int) -> int:
+    """A bit for each unit of 2 ** shift bytes from one offset to another."""
+    return (2 << (last >> shift)) - (1 << (first >> shift))
+
+
+@compiled
+def _mark(coalescer: Coalescer, piece: Piece, first: int, last: int) -> None:
+    piece.words |= _span(first, last, coalescer.line_shift - WORDS_PER_LINE_SHIFT)
+    piece.sectors |= _span(first, last, coalescer.sector_shift)
+    piece.lanes += 1
+
+
+@compiled
+def _new_piece(coalescer: Coalescer, line: int) -> Piece:
+    piece = coalescer.pieces[min(coalescer.count, MOST_PIECES - 1)]
+    piece.line, piece.words, piece.sectors, piece.lanes = line, 0, 0, 0
+    coalescer.count = min(coalescer.count + 1, MOST_PIECES)
+    return piece
+
+
+@compiled
+def cover(coalescer: Coalescer, start: int, nbytes: int) -> None:
+    """Adds pieces for a range of addresses."""
+    shift, end = coalescer.line_shift, start + nbytes
+    for line in range(start >> shift, (end - 1 >> shift) + 1):
+        base = line << shift
+        _mark(coalescer, _new_piece(coalescer, line), max(start - base, 0), min(end - base, 1 << shift) - 1)
+
+
+@compiled
+def gather(coalescer: Coalescer, addresses: Array[i64], lanes: int, nbytes: int) -> None:
+    """Adds pieces for lanes that each stay within one line."""
+    shift, seen, first = coalescer.line_shift, 0, coalescer.count
+    while lanes:
+        address = addresses[lowest_bit(lanes)]
+        lanes &= lanes - 1
+        line = address >> shift
+        hint = 1 << ((line ^ line >> 6 ^ line >> 12) & 63)
+        position = coalescer.count - 1 if seen & hint else END
+        while position >= first and coalescer.pieces[position].line != line:
+            position -= 1
+        seen |= hint
+        piece = coalescer.pieces[position] if position >= first else _new_piece(coalescer, line)
+        offset = address - (line << shift)
+        _mark(coalescer, piece, offset, min(offset + nbytes, 1 << shift) - 1)
+
+
+@compiled
+def coalesce(coalescer: Coalescer, access: Access) -> None:
+    coalescer.count = 0
+    if are_spaced(access, access.nbytes):
+        cover(coalescer, access.addresses[0], WARP_SIZE * access.nbytes)
+    elif are_spaced(access, 0):
+        cover(coalescer, access.addresses[0], access.nbytes)
+    else:
+        gather(coalescer, access.addresses, access.lanes, access.nbytes)
+
+
+@compiled
+def deepest_bank(coalescer: Coalescer, addresses: Array[i64], lanes: int, merges: bool) -> int:
+    """The most words that the lanes want from one bank. If `merges`, lanes that want the same word count once."""
+    last_bank, used, deepest = coalescer.banks - 1, 0, 0
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        word = addresses[lane] >> WORD_SHIFT
+        bank = word & last_bank
+        is_used = used >> bank & 1
+        used |= 1 << bank
+        newest = coalescer.newest[bank] if is_used else END
+        other = newest if merges else END
+        while other != END and addresses[other] >> WORD_SHIFT != word:
+            other = coalescer.earlier[other]
+        if other == END:
+            depth = coalescer.depths[bank] + 1 if is_used else 1
+            coalescer.newest[bank], coalescer.earlier[lane], coalescer.depths[bank] = lane, newest, depth
+            deepest = max(deepest, depth)
+    return deepest
+
+
+@compiled
+def _is_one_pass(coalescer: Coalescer, access: Access) -> bool:
+    """The usual cases, in vector instructions: every lane has its own bank, or all lie in one row of the banks."""
+    addresses, last_bank, banks, rows = access.addresses, coalescer.banks - 1, 0, 0
+    first = addresses[lowest_bit(access.lanes)]
+    for lane in range(WARP_SIZE):
+        is_active = access.lanes >> lane & 1
+        banks |= is_active << (addresses[lane] >> WORD_SHIFT & last_bank)
+        rows |= addresses[lane] ^ first if is_active else 0
+    return count_bits(banks) == count_bits(access.lanes) or rows >> WORD_SHIFT <= last_bank
+
+
+@compiled
+def _are_paired(access: Access, distance: int) -> bool:
+    addresses, differences = access.addresses, 0
+    for lane in range(WARP_SIZE):
+        both = access.lanes >> lane & access.lanes >> (lane ^ distance) & 1
+        differences |= addresses[lane] ^ addresses[lane ^ distance] if both else 0
+    return differences == 0
+
+
+@compiled
+def bank_passes(coalescer: Coalescer, access: Access) -> tuple[int, int]:
+    """How many wavefronts the access takes, and how many it would without conflicts.
+
+    Wide accesses go a half or a quarter of the warp at a time, or twice as many lanes for loads in pairs.
+    """
+    is_atomic = access.direction == Direction.ATOMIC
+    if access.nbytes <= WORD_BYTES:
+        if not is_atomic and _is_one_pass(coalescer, access):
+            return 1, 1
+        return deepest_bank(coalescer, access.addresses, access.lanes, not is_atomic), 1
+    group = max(WARP_SIZE * WORD_BYTES // access.nbytes, 1)
+    if coalescer.banks == WARP_SIZE and are_spaced(access, access.nbytes):
+        return WARP_SIZE // group, WARP_SIZE // group
+    if access.direction == Direction.LOAD and (_are_paired(access, 1) or _are_paired(access, 2)):
+        group *= 2
+        if access.lanes == ALL_LANES and _is_one_pass(coalescer, access):
+            return WARP_SIZE // group, WARP_SIZE // group
+    passes = ideal = 0
+    for first in range(0, WARP_SIZE, group):
+        lanes = access.lanes & (1 << group) - 1 << first
+        if lanes:
+            passes += deepest_bank(coalescer, access.addresses, lanes, not is_atomic)
+            ideal += 1
+    return passes, ideal
+
+
+@compiled
+def tag_passes(coalescer: Coalescer, tag_banks: int) -> int:
+    """The most of the coalesced lines whose tags lie in one bank."""
+    if coalescer.count == 1:
+        return 1
+    fill_bytes(address_of(coalescer.depths), 0, WARP_SIZE)
+    deepest = 0
+    for position in range(coalescer.count):
+        folded = coalescer.pieces[position].line
+        for shift in (16, 8, 4, 2):
+            folded ^= folded >> shift
+        bank = folded & tag_banks - 1
+        coalescer.depths[bank] += 1
+        deepest = max(deepest, coalescer.depths[bank])
+    return deepest
+
+
+@compiled
+def whole_sectors(words: int, sectors_per_line: int) -> int:
+    """The sectors of which every word is in the mask."""
+    width = (1 << WORDS_PER_LINE_SHIFT) // sectors_per_line
+    whole, sectors = (1 << width) - 1, 0
+    for sector in range(sectors_per_line):
+        sectors |= (words >> sector * width & whole == whole) << sector
+    return sectors

@@ -1,0 +1,90 @@
+"""DRAM: channels, each with a data bus, a limit on how often it opens rows, and banks that keep one row open."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from mgsim.native import INLINE, Array, Struct, compiled, count_bits, f64, i64
+from mgsim.timing.memory.cache import deal
+from mgsim.timing.memory.queues import Server, serve
+from mgsim.timing.memory.request import Request
+
+
+class Bank(Struct):
+    cycle: Annotated[Server, INLINE]
+    open_row: i64
+
+
+class Channel(Struct):
+    bus: Annotated[Server, INLINE]
+    activations: Annotated[Server, INLINE]
+    is_writing: i64
+
+
+class Dram(Struct):
+    """Times are in SM cycles."""
+
+    channels: Array[Channel]
+    banks: Array[Bank]
+    channel_count: i64
+    banks_per_channel: i64
+    interleave_shift: i64
+    """From a line's number to that of its run of lines in one channel."""
+    row_shift: i64
+    sectors_per_fetch: i64
+    is_hashed: i64
+    keeps_rows_open: i64
+    sector_cycles: f64
+    slowdown: f64
+    """How much longer the bus takes while work that is not simulated in detail uses it too."""
+    latency: f64
+    t_rcd: f64
+    t_rp: f64
+    t_rc: f64
+    t_rrd: f64
+    t_rfc: f64
+    t_refi: f64
+    turnaround: f64
+
+
+@compiled
+def fetched_with(dram: Dram, sectors: int) -> int:
+    """The sectors that come along with these, since DRAM has a least size of access."""
+    group, fetched = (1 << dram.sectors_per_fetch) - 1, 0
+    while group <= sectors or group & sectors:
+        fetched |= group if sectors & group else 0
+        group <<= dram.sectors_per_fetch
+    return fetched
+
+
+@compiled
+def _refresh_delay(dram: Dram, channel: int, at: float) -> float:
+    periods = at / dram.t_refi + channel / dram.channel_count
+    return max(dram.t_rfc - (periods - int(periods)) * dram.t_refi, 0.0)
+
+
+@compiled
+def access(dram: Dram, request: Request, line: int, sectors: int, at: float, is_write: bool) -> float:
+    """Gives when a read's data is back, or when a write has left the queue."""
+    run, index = deal(line >> dram.interleave_shift, dram.channel_count, dram.is_hashed)
+    within = run << dram.interleave_shift | line & (1 << dram.interleave_shift) - 1
+    row, bank_index = deal(within >> dram.row_shift, dram.banks_per_channel, dram.is_hashed)
+    channel, bank = dram.channels[index], dram.banks[index * dram.banks_per_channel + bank_index]
+    traffic, since, opening = request.traffic, request.quantum_start, 0.0
+    traffic.dram_accesses += 1
+    if dram.keeps_rows_open and bank.open_row == row + 1:
+        traffic.dram_row_hits += 1
+    else:
+        at = serve(channel.activations, serve(bank.cycle, at, dram.t_rc, since), dram.t_rrd, since)
+        opening = dram.t_rcd + (dram.t_rp if dram.keeps_rows_open else 0.0)
+        bank.open_row = row + 1
+    count = count_bits(fetched_with(dram, sectors))
+    cycles = count * dram.sector_cycles + (dram.turnaround if channel.is_writing != is_write else 0.0)
+    channel.is_writing = is_write
+    traffic.dram_cycles += cycles
+    start = serve(channel.bus, at, cycles * dram.slowdown, since)
+    if is_write:
+        traffic.dram_write_sectors += count
+        return start
+    traffic.dram_read_sectors += count
+    return start + _refresh_delay(dram, index, start) + opening + dram.latency

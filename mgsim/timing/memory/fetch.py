@@ -1,0 +1,34 @@
+"""The read-only caches that feed an SM its instructions and its constants: two direct-mapped levels."""
+
+from __future__ import annotations
+
+from mgsim.native import Array, Struct, compiled, i64
+
+
+class FetchedLine(Struct):
+    tag: i64
+    filled_at: i64
+
+
+class FetchTiming(Struct):
+    line_shift: i64
+    lines: i64
+    second_line_shift: i64
+    second_lines: i64
+    first_level_cycles: i64
+    second_level_cycles: i64
+    miss_cycles: i64
+
+
+@compiled
+def fetch(timing: FetchTiming, held: Array[FetchedLine], address: int, now: int) -> int:
+    """When the bytes at an address are there. `held` has the first level's lines and then the second's."""
+    tag = (address >> timing.line_shift) + 1
+    line = held[tag % timing.lines]
+    if line.tag != tag:
+        second_tag = (address >> timing.second_line_shift) + 1
+        second = held[timing.lines + second_tag % timing.second_lines]
+        if second.tag != second_tag:
+            second.tag, second.filled_at = second_tag, now + timing.miss_cycles
+        line.tag, line.filled_at = tag, max(now + timing.second_level_cycles, second.filled_at)
+    return max(now + timing.first_level_cycles, line.filled_at)

@@ -1,0 +1,188 @@
+"""Builds a GPU's memory system from its configuration, and tells it what happens between kernels."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from mgsim.config.gpu import GpuConfig
+from mgsim.config.timing import CacheConfig, FetchConfig
+from mgsim.native import Array, Entry, address_of, reserve
+from mgsim.timing.memory import l2
+from mgsim.timing.memory.cache import Line
+from mgsim.timing.memory.cache_policies import CACHE_POLICIES
+from mgsim.timing.memory.dram import Bank, Channel, Dram
+from mgsim.timing.memory.fetch import FetchedLine, FetchTiming
+from mgsim.timing.memory.l1 import L1Timing
+from mgsim.timing.memory.load_store import Link, LoadStoreTiming, LoadStoreUnit
+from mgsim.timing.memory.request import Request
+from mgsim.timing.policies import Lookup, find_policy
+
+WORD = 8
+SMS_SIDE_BY_SIDE = 2
+MOST_REMEMBERED_WRITES = 4096
+
+
+@Entry
+def _deposit(cache: l2.L2, request: Request, first_line: int, end_line: int, is_dirty: int) -> None:
+    for line in range(first_line, end_line):
+        l2.deposit(cache, request, line, is_dirty != 0)
+
+
+def shift_of(size: int) -> int:
+    return size.bit_length() - 1
+
+
+def set_fetch_timing(timing: FetchTiming, config: FetchConfig) -> int:
+    """Gives how many lines an SM needs for both levels."""
+    timing.line_shift, timing.second_line_shift = shift_of(config.line_bytes), shift_of(config.second_level_line_bytes)
+    timing.lines = config.first_level_bytes // config.line_bytes
+    timing.second_lines = config.second_level_bytes // config.second_level_line_bytes
+    timing.first_level_cycles, timing.second_level_cycles = config.first_level_cycles, config.second_level_cycles
+    timing.miss_cycles = config.miss_cycles
+    return timing.lines + timing.second_lines
+
+
+class Shares:
+    """Hands out equal parts of large zeroed arrays, as columns of addresses, and keeps the arrays alive."""
+
+    def __init__(self) -> None:
+        self._arrays: list[np.ndarray] = []
+
+    def __call__(self, count: int, nbytes: int) -> np.ndarray:
+        self._arrays.append(reserve(count * nbytes))
+        return self._arrays[-1].ctypes.data + nbytes * np.arange(count)
+
+
+class MemorySystem:
+    def __init__(self, gpu: GpuConfig, index: int, num_gpus: int) -> None:
+        self._gpu, self._config, self._share = gpu, gpu.timing, Shares()
+        self._policy_states: dict[str, tuple[Any, Array[Any]]] = {}
+        self._writes: deque[tuple[int, int, bool]] = deque(maxlen=MOST_REMEMBERED_WRITES)
+        self.request = Request()
+        self.l2 = self._build_l2()
+        self.links = Link.array(num_gpus + 1)
+        self.units = self._build_units(index)
+
+    def note_write(self, address: int, nbytes: int, dirty: bool) -> None:
+        """A copy or a memset. It reaches the L2 only when a timed kernel is about to look."""
+        self._writes.append((address, address + nbytes, dirty))
+
+    def catch_up(self) -> None:
+        """Of a long run of writes, only as much of the end as the cache holds can matter."""
+        config, recent = self._config, []
+        room = {True: config.l2.size_bytes, False: config.l2.size_bytes // min(config.l2.ways, 4)}
+        for start, end, dirty in reversed(self._writes):
+            start = max(start, end - room[dirty])
+            room[dirty] -= end - start
+            if start < end:
+                recent.append((start // config.line_bytes, -(-end // config.line_bytes), dirty))
+        self._writes.clear()
+        for first_line, end_line, dirty in reversed(recent):
+            _deposit(self.l2, self.request, first_line, end_line, dirty)
+
+    def policy_counters(self) -> dict[str, int]:
+        return {
+            f"{level}_policy_{name}": total
+            for level, (policy, states) in self._policy_states.items()
+            for name, total in policy.totals(states).items()
+        }
+
+    def _fill_caches(self, caches: np.ndarray, config: CacheConfig, level: str, nbytes: int) -> None:
+        count, lines = len(caches), nbytes // self._config.line_bytes
+        policy = find_policy(config.policy, f"gpu.timing.{level}.policy", CACHE_POLICIES, Lookup)
+        states = policy.states(count, config.policy)
+        self._policy_states[level] = policy, states
+        caches["tags"], caches["ranks"] = self._share(count, lines * WORD), self._share(count, lines * WORD)
+        caches["lines"] = self._share(count, lines * Line.sizeof())
+        caches["sets"], caches["ways"], caches["usable_ways"] = lines // config.ways, config.ways, config.ways
+        caches["is_hashed"] = config.address_mapping == "hashed"
+        caches["policy"] = policy.decide.address
+        caches["policy_state"] = address_of(states) + policy.state_type.sizeof() * np.arange(count)
+
+    def _build_l2(self) -> l2.L2:
+        timing, config, crossbar = self._config, self._config.l2, self._config.crossbar
+        cycle, slices = self._gpu.clock_mhz / config.clock_mhz, l2.Slice.array(config.slices)
+        self._fill_caches(slices.numpy()["cache"], config, "l2", config.size_bytes // config.slices)
+        built = l2.L2(
+            slices=slices,
+            slice_count=config.slices,
+            slices_per_partition=config.slices // config.partitions,
+            interleave_shift=shift_of(config.interleave_bytes // timing.line_bytes),
+            line_shift=shift_of(timing.line_bytes),
+            sectors_per_line=timing.line_bytes // timing.sector_bytes,
+            is_hashed=config.address_mapping == "hashed",
+            writes_back=config.write_policy == "back",
+            allocates_on_write=config.write_allocate,
+            latency_spread=crossbar.latency_spread_cycles,
+            far_latency=crossbar.far_latency_cycles,
+            request_cycles=cycle,
+            read_sector_cycles=cycle * timing.sector_bytes / config.read_bytes_per_cycle,
+            write_request_cycles=cycle * config.write_request_cycles,
+            write_sector_cycles=cycle * config.write_sector_cycles,
+            partial_sector_cycles=cycle * config.partial_sector_cycles,
+            atomic_cycles=cycle * config.atomic_cycles,
+            float_atomic_cycles=cycle * config.float_atomic_cycles,
+            coalescing_cycles=crossbar.coalescing_cycles,
+            coalesced_share=crossbar.coalesced_share,
+        )
+        self._fill_dram(built.dram)
+        return built
+
+    def _fill_dram(self, dram: Dram) -> None:
+        timing, config, ns = self._config, self._config.dram, self._gpu.clock_mhz / 1e3
+        dram.channels, dram.banks = Channel.array(config.channels), Bank.array(config.channels * config.banks)
+        dram.channel_count, dram.banks_per_channel = config.channels, config.banks
+        dram.interleave_shift = shift_of(timing.l2.interleave_bytes // timing.line_bytes)
+        dram.row_shift = shift_of(config.row_bytes // timing.line_bytes)
+        dram.sectors_per_fetch = max(config.fetch_bytes // timing.sector_bytes, 1)
+        dram.is_hashed, dram.keeps_rows_open = config.address_mapping == "hashed", config.page_policy == "open"
+        dram.sector_cycles = ns * timing.sector_bytes * config.channels / (config.peak_gb_s * config.efficiency)
+        dram.slowdown = 1.0
+        for name in ("latency", "t_rcd", "t_rp", "t_rc", "t_rrd", "t_rfc", "t_refi", "turnaround"):
+            setattr(dram, name, ns * getattr(config, f"{name}_ns"))
+
+    def _build_units(self, index: int) -> Array[LoadStoreUnit]:
+        gpu, timing, config, crossbar = self._gpu, self._config, self._config.load_store, self._config.crossbar
+        self._unit_timing = shared = LoadStoreTiming(
+            gpu=index,
+            links=self.links,
+            tag_banks=timing.l1.tag_banks,
+            shared_latency=config.shared_latency_cycles,
+            wavefront_latency=config.wavefront_latency_cycles,
+            float_atomic_cycles=config.float_atomic_cycles,
+            constant_interval=config.constant_interval_cycles,
+            constant_replay=config.constant_replay_cycles,
+        )
+        shared.coalescer.line_shift, shared.coalescer.banks = shift_of(timing.line_bytes), config.banks
+        shared.coalescer.sector_shift = shift_of(timing.sector_bytes)
+        l2_cycles = timing.l2.latency_cycles * gpu.clock_mhz / timing.l2.clock_mhz
+        self._l1_timing = L1Timing(
+            latency=timing.l1.latency_cycles,
+            round_trip=timing.l1.latency_cycles + crossbar.latency_cycles + l2_cycles,
+            request_cycles=crossbar.request_cycles,
+            read_sector_cycles=timing.sector_bytes / crossbar.read_bytes_per_cycle,
+            write_sector_cycles=timing.sector_bytes / crossbar.write_bytes_per_cycle,
+            port_buffer=crossbar.port_buffer_cycles,
+            merge_cycles=timing.l1.store_merge_cycles,
+            writes_back=timing.l1.write_policy == "back",
+            allocates_on_write=timing.l1.write_allocate,
+        )
+        units = LoadStoreUnit.array(gpu.num_sms)
+        columns, sms = units.numpy(), np.arange(gpu.num_sms)
+        l1s = columns["l1"]
+        self._fill_caches(l1s["cache"], timing.l1, "l1", timing.l1.size_bytes)
+        for windows, size in (
+            (columns["queue"], config.queue_entries),
+            (l1s["misses"], timing.l1.miss_queue_entries),
+            (l1s["stores"], timing.l1.stores_in_flight),
+        ):
+            windows["ends"], windows["size"] = self._share(gpu.num_sms, size * WORD), size
+        l1s["timing"], l1s["l2"] = address_of(self._l1_timing), address_of(self.l2)
+        l1s["sm"], l1s["partition"] = sms, sms // SMS_SIDE_BY_SIDE % timing.l2.partitions
+        constant_lines = set_fetch_timing(shared.constants, timing.constant_cache)
+        columns["timing"] = address_of(shared)
+        columns["constants"] = self._share(gpu.num_sms, constant_lines * FetchedLine.sizeof())
+        return units

@@ -1,0 +1,173 @@
+"""An SM's L1 data cache, its miss queue, and its port on the crossbar.
+
+Each function takes one line's part of an access at the time that it reaches the tags.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from mgsim.native import INLINE, Struct, compiled, count_bits, f64, i64
+from mgsim.timing.memory import l2
+from mgsim.timing.memory.cache import Cache, choose, fill, find, first_way, replace
+from mgsim.timing.memory.coalescer import Piece, whole_sectors
+from mgsim.timing.memory.queues import Window, admit, occupy
+from mgsim.timing.memory.request import SKIPS_L1, Request
+from mgsim.timing.policies import BYPASS, MISS
+
+EPOCH_SHIFT = 46
+"""A tag holds the line's number, and above it the count of invalidations, which so take no time."""
+LINE_MASK = (1 << EPOCH_SHIFT) - 1
+
+
+class L1Timing(Struct):
+    latency: f64
+    round_trip: f64
+    """Of a miss that hits in a near L2 slice."""
+    request_cycles: f64
+    read_sector_cycles: f64
+    write_sector_cycles: f64
+    port_buffer: f64
+    merge_cycles: f64
+    writes_back: i64
+    allocates_on_write: i64
+    victim: Annotated[Piece, INLINE]
+
+
+class L1(Struct):
+    cache: Annotated[Cache, INLINE]
+    misses: Annotated[Window, INLINE]
+    stores: Annotated[Window, INLINE]
+    timing: L1Timing
+    l2: l2.L2
+    sm: i64
+    partition: i64
+    epoch: i64
+    free: f64
+    """When the pipeline, which shared memory uses too, can take the next wavefront."""
+    out_free: f64
+    in_free: f64
+
+
+@compiled
+def invalidate(l1: L1) -> None:
+    l1.epoch = l1.epoch + (1 << EPOCH_SHIFT) & (1 << 62) - 1
+
+
+@compiled
+def _send(l1: L1, request: Request, at: float, cycles: float) -> float:
+    """Everything leaves in order, and once the port's buffer is full the pipeline stops behind it."""
+    start = max(at, l1.out_free)
+    l1.out_free = start + cycles
+    l1.free = max(l1.free, start - l1.timing.port_buffer)
+    request.traffic.port_cycles += cycles
+    return start
+
+
+@compiled
+def _miss(l1: L1, request: Request, line: int, sectors: int, at: float) -> float:
+    timing, count = l1.timing, count_bits(sectors)
+    sent = _send(l1, request, admit(l1.misses, at), timing.request_cycles)
+    returning = max(sent, l1.in_free)
+    l1.in_free = returning + count * timing.read_sector_cycles
+    request.traffic.crossbar_read_sectors += count
+    done = max(l2.read(l1.l2, request, l1.sm, l1.partition, line, sectors, sent), returning) + timing.round_trip
+    occupy(l1.misses, done)
+    return done
+
+
+@compiled
+def _write_through(l1: L1, request: Request, piece: Piece, at: float) -> float:
+    timing, count = l1.timing, count_bits(piece.sectors)
+    is_partial = whole_sectors(piece.words, l1.l2.sectors_per_line) != piece.sectors
+    cycles = max((count + is_partial) * timing.write_sector_cycles, 2 * timing.request_cycles)
+    taken = l2.write(l1.l2, request, l1.partition, piece, _send(l1, request, admit(l1.stores, at), cycles), False)
+    occupy(l1.stores, taken)
+    request.traffic.crossbar_write_sectors += count
+    request.traffic.written_by = max(request.traffic.written_by, taken + timing.round_trip / 2)
+    return taken + timing.round_trip
+
+
+@compiled
+def _place(l1: L1, request: Request, line: int, at: float, allocates: bool) -> tuple[int, float]:
+    """Finds or makes room for a line. Gives its position or BYPASS, and when the room is free."""
+    cache, tag = l1.cache, line | l1.epoch
+    first = first_way(cache, line)
+    hit_way = find(cache, first, tag)
+    request.lookup.address = line << l1.l2.line_shift
+    way = choose(cache, request.lookup, first, hit_way) if allocates or hit_way != MISS else BYPASS
+    if way == BYPASS:
+        return BYPASS, at
+    if hit_way == MISS:
+        victim, old_tag = cache.lines[first + way], cache.tags[first + way]
+        if victim.filled_at > at:  # a line that is being filled cannot go, so the cache's size limits the misses
+            at = victim.filled_at
+            l1.free = max(l1.free, at)
+        if victim.dirty and old_tag & ~LINE_MASK == l1.epoch:
+            piece = l1.timing.victim
+            piece.line, piece.sectors, piece.words = old_tag & LINE_MASK, victim.dirty, victim.written_words
+            _write_through(l1, request, piece, at)
+        replace(cache, first + way, tag)
+    return first + way, at
+
+
+@compiled
+def load(l1: L1, request: Request, line: int, sectors: int, at: float) -> float:
+    """Gives when the data is in the warp's registers."""
+    request.traffic.l1_sectors += count_bits(sectors)
+    request.lookup.is_write = 0
+    position, at = (BYPASS, at) if request.flags & SKIPS_L1 else _place(l1, request, line, at, True)
+    if position == BYPASS:
+        return _miss(l1, request, line, sectors, at)
+    held = l1.cache.lines[position]
+    done, missing = at + l1.timing.latency, sectors & ~held.valid
+    request.traffic.l1_hit_sectors += count_bits(sectors & held.valid)
+    if sectors & held.filling:
+        done = max(done, held.filled_at)
+    if missing:
+        arrival = _miss(l1, request, line, missing, at)
+        fill(held, missing, at, arrival)
+        done = max(done, arrival)
+    return done
+
+
+@compiled
+def store(l1: L1, request: Request, piece: Piece, at: float, is_private: bool) -> float:
+    """Gives when the store is known to be done. L1s are not coherent, so only a thread's own memory is written back."""
+    timing = l1.timing
+    request.traffic.l1_sectors += count_bits(piece.sectors)
+    request.lookup.is_write = 1
+    position, at = _place(l1, request, piece.line, at, timing.allocates_on_write and not request.flags & SKIPS_L1)
+    if position == BYPASS:
+        return _write_through(l1, request, piece, at)
+    held = l1.cache.lines[position]
+    request.traffic.l1_hit_sectors += count_bits(piece.sectors & (held.valid | held.stored))
+    held.written_words |= piece.words
+    held.valid |= piece.sectors if is_private else whole_sectors(held.written_words, l1.l2.sectors_per_line)
+    is_merged = at < held.used_at and not piece.sectors & ~held.stored
+    held.stored |= piece.sectors
+    if is_private and timing.writes_back:
+        held.dirty |= piece.sectors
+        return at
+    if is_merged:
+        return l2.write(l1.l2, request, l1.partition, piece, at, True) + timing.round_trip
+    held.used_at = at + timing.merge_cycles
+    return _write_through(l1, request, piece, at)
+
+
+@compiled
+def atomic(l1: L1, request: Request, piece: Piece, repeats: int, at: float) -> float:
+    """The L2 does it, and the L1 forgets its copy. Gives when the result is in the warp's registers."""
+    timing, cache, count = l1.timing, l1.cache, count_bits(piece.sectors)
+    first = first_way(cache, piece.line)
+    way = find(cache, first, piece.line | l1.epoch)
+    if way != MISS:
+        cache.lines[first + way].valid &= ~piece.sectors
+    cycles = max((count + repeats - 1) * timing.write_sector_cycles, 2 * timing.request_cycles)
+    sent = _send(l1, request, admit(l1.stores, at), cycles)
+    taken, done = l2.atomic(l1.l2, request, l1.partition, piece, repeats, sent)
+    occupy(l1.stores, taken)
+    request.traffic.l1_sectors += count
+    request.traffic.crossbar_write_sectors += count
+    request.traffic.written_by = max(request.traffic.written_by, taken + timing.round_trip / 2)
+    return done + timing.round_trip

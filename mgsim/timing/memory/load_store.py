@@ -1,0 +1,212 @@
+"""An SM's load-store unit: one pipeline, a wavefront a cycle, for shared memory and the L1; and the constant cache."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from mgsim.isa.state import LOCAL_WINDOW, WARP_SIZE, WIDEST_ACCESS_BYTES, Access, Direction, Space
+from mgsim.native import INLINE, Array, Struct, compiled, count_bits, f64, i64, lowest_bit
+from mgsim.timing.memory import l1
+from mgsim.timing.memory.coalescer import (
+    WORD_BYTES,
+    Coalescer,
+    bank_passes,
+    coalesce,
+    cover,
+    deepest_bank,
+    tag_passes,
+)
+from mgsim.timing.memory.fetch import FetchedLine, FetchTiming, fetch
+from mgsim.timing.memory.queues import Server, Window, admit, occupy, serve
+from mgsim.timing.memory.request import COMPARE_AND_SWAP, COUNTS_LANES, FLOAT_ATOMIC, Request
+
+CONSTANT_BANK_SHIFT = 20
+COMPARE_AND_SWAP_PASSES = 2
+
+
+class Link(Struct):
+    """The way to the memory of another GPU, or of the host. It is not cached."""
+
+    reads: Annotated[Server, INLINE]
+    writes: Annotated[Server, INLINE]
+    round_trip: f64
+    cycles_per_byte: f64
+    read_bytes: i64
+    written_bytes: i64
+
+
+class LoadStoreTiming(Struct):
+    """What a GPU's units share."""
+
+    gpu: i64
+    links: Array[Link]
+    """The host's, and then each GPU's."""
+    tag_banks: i64
+    shared_latency: f64
+    wavefront_latency: f64
+    float_atomic_cycles: f64
+    constant_interval: f64
+    constant_replay: f64
+    constants: Annotated[FetchTiming, INLINE]
+    interleaved: Annotated[Access, INLINE]
+    coalescer: Annotated[Coalescer, INLINE]
+
+
+class LoadStoreUnit(Struct):
+    l1: Annotated[l1.L1, INLINE]
+    queue: Annotated[Window, INLINE]
+    timing: LoadStoreTiming
+    constants: Array[FetchedLine]
+    constant_free: f64
+    accepted_at: f64
+    """When the last instruction found a place in the queue. Its warp waits until then."""
+
+
+@compiled
+def enter(unit: LoadStoreUnit, now: int, wavefronts: float) -> float:
+    """Queues an instruction for the pipeline, and gives when its first wavefront goes."""
+    unit.accepted_at = admit(unit.queue, now)
+    start = max(unit.accepted_at, unit.l1.free)
+    unit.l1.free = start + wavefronts
+    occupy(unit.queue, start)
+    return start
+
+
+@compiled
+def _shared_passes(coalescer: Coalescer, request: Request, access: Access) -> tuple[int, int]:
+    if access.nbytes > WIDEST_ACCESS_BYTES:
+        passes = count_bits(access.lanes) * -(-access.nbytes // (coalescer.banks * WORD_BYTES))
+        return passes, passes
+    if access.direction == Direction.ATOMIC and request.flags & COUNTS_LANES:
+        return deepest_bank(coalescer, access.addresses, access.lanes, True), 1
+    return bank_passes(coalescer, access)
+
+
+@compiled
+def _shared(unit: LoadStoreUnit, request: Request, access: Access, now: int) -> float:
+    timing, traffic = unit.timing, request.traffic
+    passes, ideal = _shared_passes(timing.coalescer, request, access)
+    latency = timing.shared_latency
+    traffic.shared_requests += 1
+    traffic.shared_bank_conflicts += passes - ideal
+    if access.direction == Direction.ATOMIC and request.flags & FLOAT_ATOMIC:
+        # A loop of a load and a compare-and-swap, in each round of which one lane of each bank succeeds.
+        latency = passes * timing.float_atomic_cycles
+        passes = passes * (passes + 1) // 2 + passes * (1 + COMPARE_AND_SWAP_PASSES)
+        done = enter(unit, now, passes) + latency + passes
+        unit.accepted_at = done
+    else:
+        passes *= COMPARE_AND_SWAP_PASSES if request.flags & COMPARE_AND_SWAP else 1
+        done = enter(unit, now, passes) + latency + (passes - 1) * timing.wavefront_latency
+    traffic.shared_wavefronts += passes
+    return done
+
+
+@compiled
+def _constant(unit: LoadStoreUnit, request: Request, access: Access, now: int, grid_id: int) -> float:
+    """Each distinct address takes a turn."""
+    timing, lanes, turns, done = unit.timing, access.lanes, 0, 0
+    start = max(now, unit.constant_free)
+    while lanes:
+        address = access.addresses[lowest_bit(lanes)]
+        for lane in range(WARP_SIZE):
+            lanes &= ~((access.addresses[lane] == address) << lane)
+        done = max(done, fetch(timing.constants, unit.constants, grid_id << CONSTANT_BANK_SHIFT | address, int(start)))
+        turns += 1
+    unit.constant_free = start + turns * timing.constant_interval
+    request.traffic.constant_requests += 1
+    request.traffic.constant_misses += done > start + timing.constants.first_level_cycles
+    return done + (turns - 1) * timing.constant_replay
+
+
+@compiled
+def _interleave(into: Access, access: Access, frames: int) -> Access:
+    """Lays local memory out so that the same variable of a warp's lanes lies side by side."""
+    width = max(access.nbytes, WORD_BYTES)
+    into.direction, into.lanes, into.nbytes = access.direction, access.lanes, width
+    for lane in range(WARP_SIZE):
+        into.addresses[lane] = LOCAL_WINDOW + frames + (access.addresses[lane] & -width) * WARP_SIZE + lane * width
+    return into
+
+
+@compiled
+def _split(timing: LoadStoreTiming, access: Access) -> int:
+    """Leaves the access's lines in the coalescer, and gives how many wavefronts they take."""
+    coalescer = timing.coalescer
+    if access.nbytes > WIDEST_ACCESS_BYTES:
+        coalescer.count, lanes = 0, access.lanes
+        while lanes:
+            cover(coalescer, access.addresses[lowest_bit(lanes)], access.nbytes)
+            lanes &= lanes - 1
+        return coalescer.count
+    coalesce(coalescer, access)
+    if access.direction == Direction.ATOMIC or (coalescer.count == 1 and access.nbytes <= WORD_BYTES):
+        return coalescer.count
+    return max(bank_passes(coalescer, access)[0], tag_passes(coalescer, timing.tag_banks))
+
+
+@compiled
+def _remote(unit: LoadStoreUnit, request: Request, access: Access, at: float) -> float:
+    link, coalescer, traffic = unit.timing.links[access.owner + 1], unit.timing.coalescer, request.traffic
+    nbytes = 0
+    for position in range(coalescer.count):
+        nbytes += count_bits(coalescer.pieces[position].sectors) << coalescer.sector_shift
+    cycles, start = nbytes * link.cycles_per_byte, at
+    if access.direction != Direction.LOAD:
+        start = serve(link.writes, admit(unit.l1.stores, at), cycles, request.quantum_start)
+        occupy(unit.l1.stores, start)
+        link.written_bytes += nbytes
+        traffic.link_write_bytes += nbytes
+        traffic.written_by = max(traffic.written_by, start + cycles + link.round_trip / 2)
+    if access.direction != Direction.STORE:
+        start = serve(link.reads, start, cycles, request.quantum_start)
+        link.read_bytes += nbytes
+        traffic.link_read_bytes += nbytes
+    return start + cycles + link.round_trip + unit.l1.timing.round_trip
+
+
+@compiled
+def _repeats(request: Request, access: Access, lanes: int, words: int, is_alone: bool) -> int:
+    """The most lanes of an atomic that may share a word. ptxas has the warp combine integers for one address itself."""
+    distinct = max(count_bits(words) * WORD_BYTES // max(access.nbytes, WORD_BYTES), 1)
+    if is_alone and distinct == 1 and not request.flags & (FLOAT_ATOMIC | COMPARE_AND_SWAP):
+        return 1
+    return max(lanes - distinct, 0) + 1
+
+
+@compiled
+def _cached(unit: LoadStoreUnit, request: Request, access: Access, now: int, is_local: bool) -> float:
+    timing, coalescer = unit.timing, unit.timing.coalescer
+    passes = _split(timing, access)
+    request.traffic.l1_wavefronts += passes
+    start = enter(unit, now, passes)
+    if not is_local and access.owner != timing.gpu:
+        return _remote(unit, request, access, start)
+    done = start + unit.l1.timing.latency + (passes - 1) * timing.wavefront_latency
+    for position in range(coalescer.count):
+        piece = coalescer.pieces[position]
+        at = max(start, unit.l1.free - passes)
+        if access.direction == Direction.LOAD:
+            done = max(done, l1.load(unit.l1, request, piece.line, piece.sectors, at))
+        elif access.direction == Direction.STORE:
+            done = max(done, l1.store(unit.l1, request, piece, at, is_local))
+        else:
+            repeats = _repeats(request, access, piece.lanes, piece.words, coalescer.count == 1)
+            done = max(done, l1.atomic(unit.l1, request, piece, repeats, at))
+    return done
+
+
+@compiled
+def perform(unit: LoadStoreUnit, request: Request, access: Access, now: int, grid_id: int, frames: int) -> float:
+    """When the access is complete. `frames` is where the warp's local memory lies among that of all the GPU's warps."""
+    space = access.space
+    if space == Space.SHARED or space == Space.CLUSTER:
+        return _shared(unit, request, access, now)
+    if space == Space.CONSTANT or space == Space.PARAMETER:
+        return _constant(unit, request, access, now, 2 * grid_id + (space == Space.PARAMETER))
+    is_local = space == Space.LOCAL
+    request.traffic.local_requests += is_local
+    request.traffic.global_requests += not is_local
+    return _cached(
+        unit, request, _interleave(unit.timing.interleaved, access, frames) if is_local else access, now, is_local
+    )

@@ -1,0 +1,43 @@
+"""The two kinds of contention: for a rate, and for a number of places."""
+
+from __future__ import annotations
+
+from mgsim.native import Array, Struct, compiled, f64, i64
+
+
+class Server(Struct):
+    """Something that all SMs share, and that serves one request at a time."""
+
+    free: f64
+
+
+class Window(Struct):
+    """Lets only so many requests be under way; each takes the place of the one that many before it."""
+
+    ends: Array[f64]
+    size: i64
+    next: i64
+
+
+@compiled
+def serve(server: Server, arrival: float, cycles: float, quantum_start: int) -> float:
+    """When the request's turn comes.
+
+    SMs run a quantum each in turn, so requests come out of time order. A server therefore counts its work from the
+    quantum's start: one that counted from each arrival would make an SM's early requests wait for another's late ones.
+    """
+    start = max(server.free, quantum_start)
+    server.free = start + cycles
+    return max(start, arrival)
+
+
+@compiled
+def admit(window: Window, arrival: float) -> float:
+    """When there is a place. `occupy` must follow."""
+    return max(arrival, window.ends[window.next])
+
+
+@compiled
+def occupy(window: Window, until: float) -> None:
+    window.ends[window.next] = until
+    window.next = window.next + 1 if window.next + 1 < window.size else 0

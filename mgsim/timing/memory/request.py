@@ -1,0 +1,57 @@
+"""The instruction whose accesses are being timed, and the counts that they add to."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from mgsim.native import INLINE, Struct, f64, i64
+from mgsim.timing.policies import Lookup
+
+# What an instruction's qualifiers say about its accesses.
+SKIPS_L1 = 1
+STREAMING = 2
+FLOAT_ATOMIC = 4
+COMPARE_AND_SWAP = 8
+RETURNS_VALUE = 16
+COUNTS_LANES = 32  # adds 1, which shared memory does for all the lanes of a word at once
+
+
+class Traffic(Struct):
+    """Of one launch."""
+
+    global_requests: i64
+    local_requests: i64
+    shared_requests: i64
+    shared_wavefronts: i64
+    shared_bank_conflicts: i64
+    constant_requests: i64
+    constant_misses: i64
+    l1_wavefronts: i64
+    l1_sectors: i64
+    l1_hit_sectors: i64
+    crossbar_read_sectors: i64
+    crossbar_write_sectors: i64
+    l2_sectors: i64
+    l2_hit_sectors: i64
+    l2_atomic_sectors: i64
+    l2_far_sectors: i64
+    dram_read_sectors: i64
+    dram_write_sectors: i64
+    dram_accesses: i64
+    dram_row_hits: i64
+    link_read_bytes: i64
+    link_write_bytes: i64
+    port_cycles: f64
+    l2_cycles: f64
+    dram_cycles: f64
+    written_by: f64
+    """When the last of its stores and reductions is done."""
+
+
+class Request(Struct):
+    """A GPU has one, since only one of its instructions runs at a time."""
+
+    traffic: Traffic
+    flags: i64
+    quantum_start: i64
+    lookup: Annotated[Lookup, INLINE]
