@@ -1,0 +1,145 @@
+"""Copies and reductions of whole ranges, and stores that signal a barrier. The data moves when they issue."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from mgsim.isa.access import SPACES, Cells, locate
+from mgsim.isa.context import Context
+from mgsim.isa.costs import Work
+from mgsim.isa.families.async_copy import policy_suits
+from mgsim.isa.families.atomic import combine
+from mgsim.isa.families.cluster import in_block
+from mgsim.isa.families.mbarrier import OWN_SHARED, complete_bytes
+from mgsim.isa.families.memory import MOST_BYTES, SHARED
+from mgsim.isa.forms import Form
+from mgsim.isa.registry import Effect, F, instruction
+from mgsim.isa.state import WARP_SIZE, Direction, FaultKind, Space
+from mgsim.isa.types import PRED, U32, U64
+from mgsim.isa.values import Value
+
+PIECE_BYTES = 16
+STEP_BYTES = WARP_SIZE * PIECE_BYTES
+SIGNALS = "mbarrier::complete_tx::bytes"
+
+_BULK: dict[str, Any] = {"effect": Effect.ORDERED, "cost": Work.ASYNC_COPY, "when": policy_suits}
+_RANGE = "[destination], [source], size:u32"
+
+
+def _transfer(ctx: Context, lane: Value, destination: Value, source: Value, size: Value) -> None:
+    """One lane's range, in steps that look to the timing model like a warp's vector accesses."""
+    ctx.fault_if((size % PIECE_BYTES != 0) & (ctx.lane_ids == lane), FaultKind.BAD_OPERAND)
+    nbytes, is_reduction = size.lane(lane).to(U64), ctx.has("reduce")
+    with ctx.loop(((nbytes + (STEP_BYTES - 1)) // STEP_BYTES).to(U32)) as step:
+        offsets = (step * STEP_BYTES + ctx.lane_ids * PIECE_BYTES).to(U64)
+
+        def pieces(slot: str, start: Value, direction: Direction) -> Cells:
+            addresses, mask = start.lane(lane).to(U64) + offsets, (offsets < nbytes).to_mask()
+            return locate(ctx, SPACES[ctx[slot]], addresses, PIECE_BYTES, direction, mask=mask, on_behalf_of=lane)
+
+        pieces("FROM", source, Direction.LOAD).copy_each(PIECE_BYTES, to_memory=False)
+        targets = pieces("SPACE", destination, Direction.ATOMIC if is_reduction else Direction.STORE)
+        if is_reduction:
+            _reduce_into(ctx, targets)
+        else:
+            targets.copy_each(PIECE_BYTES, to_memory=True)
+
+
+def _reduce_into(ctx: Context, targets: Cells) -> None:
+    type, pointers = ctx.type(), ctx.table(targets.host_pointers)
+    count, flushes = PIECE_BYTES // type.nbytes, ctx.constant(PRED, True)
+    with ctx.each_lane(targets.mask) as piece:
+        operand = ctx.load(ctx.port.buffer.host_address + piece.to(U64) * PIECE_BYTES, type, count)
+        ctx.store(pointers[piece], combine(ctx, ctx["OP"], ctx.load(pointers[piece], type, count), operand, flushes))
+
+
+def _reductions(syntax: str, types_by_operation: dict[str, str], operands: str, **keywords: Any) -> Callable[[F], F]:
+    def register(emit: F) -> F:
+        for operations, types in types_by_operation.items():
+            instruction(f"{syntax}.OP.T", operands, OP=operations, T=types, **keywords)(emit)
+        return emit
+
+    return register
+
+
+_IN_SHARED = {"and or xor": "b32", "inc dec": "u32", "min max": "u32 s32", "add": "u32 s32 u64"}
+_IN_GLOBAL = {
+    "and or xor": "b32 b64",
+    "inc dec": "u32",
+    "min max": "u32 s32 u64 s64 f16 bf16",
+    "add": "u32 s32 u64 f16 bf16 f32 f64",
+}
+_TO_GLOBAL: dict[str, Any] = {"operands": f"{_RANGE}, policy:u64?", "SPACE": "global", "FROM": OWN_SHARED, **_BULK}
+_TO_PEER: dict[str, Any] = {"operands": f"{_RANGE}, [barrier]", "SPACE": "shared::cluster", "FROM": OWN_SHARED, **_BULK}
+
+
+@instruction("cp.async.bulk.SPACE.FROM.bulk_group.L2::cache_hint?", **_TO_GLOBAL)
+@_reductions("cp.reduce.async.bulk.SPACE.FROM.bulk_group.L2::cache_hint?.noftz?", _IN_GLOBAL, **_TO_GLOBAL)
+def copy_out(ctx: Context, destination: Value, source: Value, size: Value, policy: Value | None) -> None:
+    with ctx.each_lane() as lane:
+        _transfer(ctx, lane, destination, source, size)
+
+
+_TO_SHARED: dict[str, Any] = {"SPACE": SHARED, "FROM": "global", **_BULK}
+
+
+@instruction(f"cp.async.bulk.SPACE.FROM.{SIGNALS}.L2::cache_hint?", f"{_RANGE}, [barrier], policy:u64?", **_TO_SHARED)
+@instruction(f"cp.async.bulk.SPACE.FROM.{SIGNALS}", **_TO_PEER)
+@_reductions(f"cp.reduce.async.bulk.SPACE.FROM.{SIGNALS}", _IN_SHARED, **_TO_PEER)
+def copy_in(ctx: Context, destination: Value, source: Value, size: Value, barrier: Value, policy: Any = None) -> None:
+    with ctx.each_lane() as lane:
+        _transfer(ctx, lane, destination, source, size)
+    complete_bytes(ctx, Space.CLUSTER, barrier, size)
+
+
+@instruction(
+    f"cp.async.bulk.SPACE.FROM.{SIGNALS}.multicast::cluster.L2::cache_hint?",
+    f"{_RANGE}, [barrier], ranks:u16, policy:u64?",
+    **_TO_SHARED,
+)
+def multicast(
+    ctx: Context, destination: Value, source: Value, size: Value, barrier: Value, ranks: Value, policy: Value | None
+) -> None:
+    with ctx.each_lane() as lane, ctx.each_lane(ranks.lane(lane).to(U32)) as rank:
+        recorded = ctx.port.access_count
+        _transfer(ctx, lane, in_block(destination, rank), source, size)
+        complete_bytes(ctx, Space.CLUSTER, in_block(barrier, rank), size, mask=1 << lane)
+        with ctx.when(ranks.lane(lane).to(U32) & (1 << rank) - 1 != 0):  # The hardware reads the source only once.
+            ctx.port.access_count = recorded
+
+
+@instruction("cp.async.bulk.prefetch.L2.global.L2::cache_hint?", "[source], size:u32, policy:u64?", **_BULK)
+def prefetch(ctx: Context, *operands: object) -> None:
+    """A hint changes no result, and never faults."""
+
+
+def _vector_suits(form: Form) -> bool:
+    return form.length("data") == int(form["V"][1:] or 1) <= MOST_BYTES // form.type().nbytes
+
+
+_SIGNALLING: dict[str, Any] = {"SPACE": "shared::cluster", "effect": Effect.ORDERED, "cost": Work.MEMORY}
+
+
+@instruction(
+    f"st.async.weak?.cluster?.SPACE?.{SIGNALS}?.V?.T",
+    "[address], {data}, [barrier]",
+    V="v2 v4",
+    T="b32 b64 u32 u64 s32 s64 f32 f64",
+    when=_vector_suits,
+    **_SIGNALLING,
+)
+def st_async(ctx: Context, address: Value, data: list[Value], barrier: Value) -> None:
+    space, nbytes = SPACES[ctx["SPACE"]], len(data) * ctx.type().nbytes
+    locate(ctx, space, address, nbytes, Direction.STORE).store(data)
+    complete_bytes(ctx, space, barrier, ctx.constant(U32, nbytes))
+
+
+@_reductions(f"red.async.relaxed.cluster.SPACE?.{SIGNALS}", _IN_SHARED, "[address], b, [barrier]", **_SIGNALLING)
+def red_async(ctx: Context, address: Value, b: Value, barrier: Value) -> None:
+    space, type = SPACES[ctx["SPACE"]], ctx.type()
+    pointers = ctx.table(locate(ctx, space, address, type.nbytes, Direction.ATOMIC).host_pointers)
+    operands = ctx.table(b)
+    with ctx.each_lane() as lane:
+        ctx.store(pointers[lane], combine(ctx, ctx["OP"], ctx.load(pointers[lane], type), operands[lane]))
+    complete_bytes(ctx, space, barrier, ctx.constant(U32, type.nbytes))

@@ -1,0 +1,51 @@
+"""What the blocks of a cluster share: a barrier, and each other's shared memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mgsim.isa.context import Context
+from mgsim.isa.costs import Work
+from mgsim.isa.gather import gather
+from mgsim.isa.registry import Effect, instruction
+from mgsim.isa.state import RANK_SHIFT, Status
+from mgsim.isa.types import U32
+from mgsim.isa.values import Value, minimum, select
+
+RANK_FIELD = (1 << U32.bits - RANK_SHIFT) - 1
+
+_BARRIER: dict[str, Any] = {"effect": Effect.ORDERED, "cost": Work.BARRIER}
+
+
+@instruction("barrier.cluster.arrive.ORDER?.aligned?", ORDER="release relaxed", **_BARRIER)
+def arrive(ctx: Context) -> None:
+    lanes = gather(ctx).lanes
+    has_first_lane = lanes & -lanes & ctx.mask != 0  # Lanes that meet from several branches arrive only once.
+    with ctx.when(has_first_lane):
+        ctx.warp.cluster_arrivals += 1
+
+
+@instruction("barrier.cluster.wait.acquire?.aligned?", **_BARRIER)
+def wait(ctx: Context) -> None:
+    arrivals, blocks = ctx.warp.cluster_arrivals, ctx.block.cluster.blocks
+    with ctx.loop(ctx.grid.blocks_per_cluster) as rank, ctx.loop(ctx.grid.warps_per_block) as index:
+        other = blocks[rank].warps[index]
+        with ctx.when((other.live != 0) & (other.cluster_arrivals < arrivals)):
+            ctx.leave(Status.RETRY)
+
+
+def in_block(address: Value, rank: Value) -> Value:
+    """The same place in another block. A rank beyond the cluster gives an address that faults when it is used."""
+    field = (minimum(rank, RANK_FIELD - 1) + 1).to(address.type)
+    return address & ~(RANK_FIELD << RANK_SHIFT) | field << RANK_SHIFT
+
+
+@instruction("mapa.shared::cluster?.T", "d = address, rank:u32", T="u32 u64", cost=Work.ALU)
+def mapa(ctx: Context, address: Value, rank: Value) -> Value:
+    return in_block(address, rank)
+
+
+@instruction("getctarank.shared::cluster?.T", "d:u32 = address", T="u32 u64", cost=Work.ALU)
+def getctarank(ctx: Context, address: Value) -> Value:
+    field = address.to(U32) >> RANK_SHIFT
+    return select(field == 0, ctx.block.rank.to(U32), field - 1)

@@ -1,0 +1,176 @@
+"""A warpgroup's products, with operands in shared memory behind descriptors.
+
+Each of the four warps computes its own 16 rows when it issues the instruction, so fences and waits only cost time.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from mgsim.isa.access import locate
+from mgsim.isa.context import Context
+from mgsim.isa.costs import Cost, Work
+from mgsim.isa.families.matrix.arithmetic import arithmetic_for
+from mgsim.isa.families.matrix.moves import load_matrices
+from mgsim.isa.families.matrix.product import (
+    FP8,
+    INT8,
+    TILE_COLUMNS,
+    TILE_ROWS,
+    Shape,
+    cost_of,
+    is_sparse,
+    registers_for,
+    shapes,
+)
+from mgsim.isa.families.matrix.tiles import LINE_BYTES, LINES, REGISTER_BYTES, Rows, Sparsity
+from mgsim.isa.forms import Form
+from mgsim.isa.gather import gather
+from mgsim.isa.handlers import storage_address
+from mgsim.isa.registry import Effect, F, instruction
+from mgsim.isa.state import WARP_SIZE, Direction, FaultKind, Space
+from mgsim.isa.types import U32, U64, Type
+from mgsim.isa.values import Value, intrinsic, select
+
+WARPS = 4
+WIDTHS = range(TILE_COLUMNS, 257, TILE_COLUMNS)
+A_REGISTERS = 4
+SWIZZLE_ROW_SHIFT = 7
+WIDEST_SWIZZLE_BYTES = 128
+
+
+class Descriptor:
+    """A matrix in shared memory, made of core matrices: 8 lines of 16 bytes, which is what one register holds."""
+
+    def __init__(self, ctx: Context, descriptor: Value, is_transposed: bool) -> None:
+        bits = ctx.first_of(descriptor)
+
+        def field(first: int, width: int) -> Value:
+            return (bits >> first).to(U32) & (1 << width) - 1
+
+        self.ctx, self.is_transposed = ctx, is_transposed
+        self.start, self.leading, self.stride = (field(first, 14) * LINE_BYTES for first in (0, 16, 32))
+        self.base_offset, mode = field(49, 3), field(62, 2)
+        self.is_swizzled = mode != 0
+        self.pitch = select(self.is_swizzled, 2 * WIDEST_SWIZZLE_BYTES >> mode, LINE_BYTES)
+        """From one line of a core matrix to the next: the width of the swizzle."""
+
+    def load(self, outer: Value, along_k: Value, count: int) -> list[Value]:
+        """Each eight lanes name a core matrix, by its position along M or N and along K."""
+        ctx = self.ctx
+        address = self.start + self._offset(outer, along_k) + ctx.lane_ids % LINES * self.pitch
+        swizzle = ((address >> SWIZZLE_ROW_SHIFT) - self.base_offset) * LINE_BYTES & self.pitch - 1
+        lanes = ctx.constant(U32, (1 << LINES * count) - 1)
+        lines = locate(ctx, Space.SHARED, address ^ swizzle, LINE_BYTES, Direction.LOAD, mask=lanes)
+        return load_matrices(lines, count, self.is_transposed)
+
+    def _offset(self, outer: Value, along_k: Value) -> Value:
+        if self.is_transposed:
+            across = outer * LINE_BYTES
+            patterns = across >> intrinsic("cttz", self.pitch, flag=False)
+            swizzled = (across & self.pitch - 1) + patterns * self.leading + along_k * self.stride
+        else:
+            across = along_k * LINE_BYTES
+            self.ctx.fault_if(self.is_swizzled & (across >= self.pitch), FaultKind.BAD_OPERAND)
+            swizzled = across + outer * self.stride
+        return select(self.is_swizzled, swizzled, outer * self.stride + along_k * self.leading)
+
+
+def _suits(form: Form) -> bool:
+    sums = form.shapes["d"].atoms
+    return (
+        len(sums) == registers_for(TILE_ROWS * Shape.of(form).n, form.type("D"))
+        and all(atom.kind == "register" and atom.storage == U32.bits for atom in sums)
+        and form.length("a") in (0, A_REGISTERS)
+    )
+
+
+_COMMON: dict[str, Any] = {
+    "SPARSE": "sp",
+    "OP": "and",
+    "when": _suits,
+    "effect": Effect.ORDERED,
+    "cost": lambda form: cost_of(form, math.prod(Shape.of(form)) // WARPS, Work.TENSOR_ASYNC),
+}
+
+
+def _forms(inputs: str, sums: str, k: int, extra: str = "") -> Callable[[F], F]:
+    scales = "" if sums == "s32" else ", #scale_a, #scale_b"
+    transposes = [", #transpose_a, #transpose_b", ", #transpose_b"] if inputs.endswith("f16") else ["", ""]
+    densities = [("", "", k)] + [(".SPARSE", ", metadata:u32, #selector", 2 * k)] * (inputs != "b1")
+
+    def register(emit: F) -> F:
+        for sparse, metadata, depth in densities:
+            for a, transpose in zip(("a_descriptor:u64", "{a:u32}"), transposes, strict=True):
+                instruction(
+                    f"wgmma.mma_async{sparse}.sync.aligned.SHAPE.D.A.B{extra}",
+                    f"+{{d:u32}} = {a}, b_descriptor:u64{metadata}, scale_d:pred{scales}{transpose}",
+                    SHAPE=shapes(WARPS * TILE_ROWS, WIDTHS, [depth]), D=sums, A=inputs, B=inputs, **_COMMON,
+                )(emit)  # fmt: skip
+        return emit
+
+    return register
+
+
+@_forms("f16", "f16 f32", k=16)
+@_forms("bf16", "f32", k=16)
+@_forms("tf32", "f32", k=8)
+@_forms(FP8, "f16 f32", k=32)
+@_forms(INT8, "s32", k=32, extra=".satfinite?")
+@_forms("b1", "s32", k=256, extra=".OP.popc")
+def mma_async(ctx: Context, *operands: Any) -> None:
+    gather(ctx)
+    form, warp = ctx.form, ctx.warp.index.to(U32) % WARPS
+    given = dict(zip((parameter.name for parameter in form.parameters), operands, strict=True))
+    sparsity = Sparsity(given["metadata"], given["selector"]) if is_sparse(form) else None
+    rows = Rows(ctx, arithmetic_for(ctx, ctx.type("D")), _rows_of_a(ctx, given, warp), sparsity)
+    b, depth = Descriptor(ctx, given["b_descriptor"], bool(given.get("transpose_b"))), 4 if sparsity else 2
+    sums = _copy_sums(ctx, keep=given["scale_d"].to_mask() & ctx.mask != 0)
+    per_tile = registers_for(TILE_ROWS * TILE_COLUMNS, ctx.type("D"))
+    with ctx.loop(Shape.of(form).n // TILE_COLUMNS) as tile:
+        recorded = ctx.port.access_count
+        columns = b.load(tile, ctx.lane_ids // LINES % depth, depth)
+        with ctx.when(tile % WARPS != warp):  # The hardware reads B once for all four warps.
+            ctx.port.access_count = recorded
+        indices = [tile * per_tile + i for i in range(per_tile)]
+        c = [ctx.load(sums + index.to(U64) * REGISTER_BYTES, U32, WARP_SIZE) for index in indices]
+        for index, register in zip(indices, rows.times(columns, c), strict=True):
+            ctx.store(storage_address(ctx, form.results["d"][0], index), register)
+
+
+def _rows_of_a(ctx: Context, given: dict[str, Any], warp: Value) -> list[Value]:
+    """With the signs of both scales."""
+    if "a" in given:
+        registers = given["a"]
+    else:
+        descriptor, core = Descriptor(ctx, given["a_descriptor"], bool(given.get("transpose_a"))), ctx.lane_ids // LINES
+        registers = descriptor.load(2 * warp + core % 2, core // 2, A_REGISTERS)
+    is_negated = given.get("scale_a", 1) * given.get("scale_b", 1) < 0
+    return [register ^ _sign_bits(ctx.type("A")) if is_negated else register for register in registers]
+
+
+def _sign_bits(element: Type) -> int:
+    return sum(1 << top for top in range(element.bits - 1, U32.bits, element.bits))
+
+
+def _copy_sums(ctx: Context, keep: Value) -> Value:
+    """A result may be given the place of a source that a later tile still needs."""
+    sources = ctx.form.sources["d"]
+    copies = ctx.scratch(len(sources) * REGISTER_BYTES)
+    with ctx.loop(len(sources)) as index:
+        register = ctx.load(storage_address(ctx, sources[0], index), U32, WARP_SIZE)
+        ctx.store(copies + index.to(U64) * REGISTER_BYTES, select(keep, register, 0))
+    return copies
+
+
+def _wait_cost(form: Form) -> Cost:
+    return Cost(Work.TENSOR_WAIT, form.literal("pending"))
+
+
+@instruction("wgmma.fence.sync.aligned", effect=Effect.ORDERED, cost=Work.MOVE)
+@instruction("wgmma.commit_group.sync.aligned", effect=Effect.ORDERED, cost=Work.TENSOR_COMMIT)
+@instruction("wgmma.wait_group.sync.aligned", "#pending", effect=Effect.ORDERED, cost=_wait_cost)
+def group(ctx: Context, *operands: object) -> None:
+    gather(ctx)

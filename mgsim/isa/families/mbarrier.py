@@ -1,0 +1,145 @@
+"""Barriers that live in shared memory, and count both arrivals and bytes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from mgsim.isa.access import SPACES, locate
+from mgsim.isa.context import Context
+from mgsim.isa.costs import Work
+from mgsim.isa.families.memory import SHARED
+from mgsim.isa.registry import Effect, instruction
+from mgsim.isa.state import Direction, FaultKind, Space, Status
+from mgsim.isa.types import S64, U32, U64
+from mgsim.isa.values import Value, select
+
+COUNT_BITS = 20
+MOST_ARRIVALS = (1 << COUNT_BITS) - 1
+BYTES_SHIFT = 2 * COUNT_BITS + 1
+OWN_SHARED = "shared shared::cta"
+
+
+@dataclass
+class State:
+    """The fields of a barrier's 64 bits, lowest first. What an arrival returns is the bits that it found."""
+
+    pending: Value
+    expected: Value
+    phase: Value
+    awaited_bytes: Value
+    """Negative while bytes have come that nobody has announced yet."""
+
+    @staticmethod
+    def of(bits: Value) -> State:
+        word = bits.viewed_as(S64)
+        return State(
+            word & MOST_ARRIVALS, word >> COUNT_BITS & MOST_ARRIVALS, word >> 2 * COUNT_BITS & 1, word >> BYTES_SHIFT
+        )
+
+    def bits(self) -> Value:
+        counts = self.pending & MOST_ARRIVALS | (self.expected & MOST_ARRIVALS) << COUNT_BITS
+        return (counts | self.phase << 2 * COUNT_BITS | self.awaited_bytes << BYTES_SHIFT).bits
+
+
+def signal(
+    ctx: Context,
+    space: Space,
+    address: Value,
+    *,
+    arrivals: Value | None = None,
+    nbytes: Value | None = None,
+    drops: bool = False,
+    mask: Value | None = None,
+) -> Value:
+    """Lane after lane, expects `nbytes` more (fewer, if negative) and then arrives. Gives the bits that each found."""
+    cells = locate(ctx, space, address, U64.nbytes, Direction.ATOMIC, mask=mask)
+    pointers, found = ctx.table(cells.host_pointers), ctx.table(ctx.constant(U64, 0).broadcast())
+    counts, sizes = (None if x is None else ctx.table(x.broadcast().to(S64)) for x in (arrivals, nbytes))
+    with ctx.each_lane(cells.mask) as lane:
+        found[lane] = bits = ctx.load(pointers[lane], U64)
+        state = State.of(bits)
+        if sizes:
+            state.awaited_bytes += sizes[lane]
+        if counts:
+            state.pending -= counts[lane]
+            ctx.fault_if((state.pending < 0) & (ctx.lane_ids == lane), FaultKind.BAD_OPERAND)
+            if drops:
+                state.expected -= counts[lane]
+        is_complete = (state.pending == 0) & (state.awaited_bytes == 0)
+        state.pending = select(is_complete, state.expected, state.pending)
+        state.phase ^= is_complete.to(S64)
+        ctx.store(pointers[lane], state.bits())
+    return found.load_lanes()
+
+
+def complete_bytes(ctx: Context, space: Space, address: Value, nbytes: Value, mask: Value | None = None) -> None:
+    signal(ctx, space, address, nbytes=-nbytes.to(S64), mask=mask)
+
+
+_ORDERED: dict[str, Any] = {"SCOPE": "cta cluster", "effect": Effect.ORDERED, "cost": Work.MEMORY}
+
+
+@instruction("mbarrier.init.SPACE?.b64", "[address], count:u32", SPACE=OWN_SHARED, **_ORDERED)
+def init(ctx: Context, address: Value, count: Value) -> None:
+    arrivals, zero = count.to(S64), ctx.constant(S64, 0)
+    cells = locate(ctx, SPACES[ctx["SPACE"]], address, U64.nbytes, Direction.STORE)
+    cells.store([State(arrivals, arrivals, zero, zero).bits()])
+
+
+@instruction("mbarrier.inval.SPACE?.b64", "[address]", SPACE=OWN_SHARED, **_ORDERED)
+def inval(ctx: Context, address: Value) -> None:
+    locate(ctx, SPACES[ctx["SPACE"]], address, U64.nbytes, Direction.STORE).store([ctx.constant(U64, 0)])
+
+
+_ARRIVE: dict[str, Any] = {"ARRIVE": "arrive arrive_drop", "ORDER": "release relaxed", "SPACE": SHARED, **_ORDERED}
+
+
+@instruction("mbarrier.ARRIVE.noComplete?.ORDER?.SCOPE?.SPACE?.b64", "state:b64 = [address], count:u32?", **_ARRIVE)
+def arrive(ctx: Context, address: Value, count: Value | None) -> Value:
+    arrivals = ctx.constant(U32, 1) if count is None else count
+    return signal(ctx, SPACES[ctx["SPACE"]], address, arrivals=arrivals, drops=ctx.has("arrive_drop"))
+
+
+@instruction("mbarrier.ARRIVE.expect_tx.ORDER?.SCOPE?.SPACE?.b64", "state:b64 = [address], nbytes:u32", **_ARRIVE)
+def arrive_expecting(ctx: Context, address: Value, nbytes: Value) -> Value:
+    one = ctx.constant(U32, 1)
+    return signal(ctx, SPACES[ctx["SPACE"]], address, arrivals=one, nbytes=nbytes, drops=ctx.has("arrive_drop"))
+
+
+@instruction("mbarrier.expect_tx.relaxed?.SCOPE?.SPACE?.b64", "[address], nbytes:u32", SPACE=SHARED, **_ORDERED)
+def expect_tx(ctx: Context, address: Value, nbytes: Value) -> None:
+    signal(ctx, SPACES[ctx["SPACE"]], address, nbytes=nbytes)
+
+
+@instruction("mbarrier.complete_tx.relaxed?.SCOPE?.SPACE?.b64", "[address], nbytes:u32", SPACE=SHARED, **_ORDERED)
+def complete_tx(ctx: Context, address: Value, nbytes: Value) -> None:
+    complete_bytes(ctx, SPACES[ctx["SPACE"]], address, nbytes)
+
+
+@instruction("cp.async.mbarrier.arrive.noinc?.SPACE?.b64", "[address]", SPACE=OWN_SHARED, **_ORDERED)
+def arrive_after_copies(ctx: Context, address: Value) -> None:
+    """The copies have already moved their data. Without `.noinc`, the arrival only cancels its own increment."""
+    signal(ctx, SPACES[ctx["SPACE"]], address, arrivals=ctx.constant(U32, ctx.has("noinc")))
+
+
+@instruction("mbarrier.pending_count.b64", "count:u32 = state:b64", cost=Work.ALU)
+def pending_count(ctx: Context, state: Value) -> Value:
+    return State.of(state).pending.to(U32)
+
+
+_WAIT: dict[str, Any] = _ORDERED | {
+    "WAIT": "test_wait try_wait",
+    "ORDER": "acquire relaxed",
+    "SPACE": OWN_SHARED,
+    "effect": Effect.POLL,
+}
+
+
+@instruction("mbarrier.WAIT.ORDER?.SCOPE?.SPACE?.b64", "done:pred = [address], state:b64, limit:u32?", **_WAIT)
+@instruction("mbarrier.WAIT.parity.ORDER?.SCOPE?.SPACE?.b64", "done:pred = [address], parity:u32, limit:u32?", **_WAIT)
+def wait(ctx: Context, address: Value, awaited: Value, limit: Value | None) -> Value:
+    (bits,) = locate(ctx, SPACES[ctx["SPACE"]], address, U64.nbytes, Direction.LOAD).load(U64)
+    done = State.of(bits).phase != (awaited.to(S64) & 1 if ctx.has("parity") else State.of(awaited).phase)
+    ctx.status = select(~done.to_mask() & ctx.mask != 0, Status.YIELD, Status.CONTINUE, U64)
+    return done
