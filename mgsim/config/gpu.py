@@ -18,7 +18,7 @@ class Limits:
     """What fits on an SM, and what a launch may ask for."""
 
     warps_per_sm: int = between(1, 128)
-    blocks_per_sm: int = between(1, 64)
+    blocks_per_sm: int = between(1, 63)
     schedulers_per_sm: int = between(1, 8)
     registers_per_sm: int = positive()
     registers_per_block: int = positive()

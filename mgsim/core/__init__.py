@@ -1,1 +1,5 @@
-"""The execution core that all GPUs share: decoded kernels, warps, divergence, barriers and memory."""
+"""The execution core that all GPUs share.
+
+In Python: `memory`, a loaded `module`, its kernels decoded as an `executable`, the `launch` of one, and its `faults`.
+Compiled: `execution` runs a warp's next operation, with `divergence`, `barriers`, `resolver` and `storage`.
+"""

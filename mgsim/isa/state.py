@@ -188,6 +188,7 @@ class Arrival(Struct):
     """A warp's part in a barrier."""
 
     barrier: i32
+    pc: i32
     expected_warps: i32
     waits: i32
     votes: u32

@@ -6,10 +6,21 @@ Numba itself is imported only when something is missing from the cache.
 """
 
 from mgsim.native.functions import Entry, compiled, inlined
-from mgsim.native.primitives import address_of, call, copy_bytes, count_bits, fill_bytes, lowest_bit, prefetch, view
+from mgsim.native.primitives import (
+    address_of,
+    array_at,
+    call,
+    copy_bytes,
+    count_bits,
+    fill_bytes,
+    lowest_bit,
+    prefetch,
+    view,
+)
 from mgsim.native.structs import INLINE, Array, Struct, f32, f64, i8, i16, i32, i64, reserve, u8, u16, u32
 
 __all__ = [
-    "INLINE", "Array", "Entry", "Struct", "address_of", "call", "compiled", "copy_bytes", "count_bits", "f32", "f64",
-    "fill_bytes", "i8", "i16", "i32", "i64", "inlined", "lowest_bit", "prefetch", "reserve", "u8", "u16", "u32", "view",
+    "INLINE", "Array", "Entry", "Struct", "address_of", "array_at", "call", "compiled", "copy_bytes", "count_bits",
+    "f32", "f64", "fill_bytes", "i8", "i16", "i32", "i64", "inlined", "lowest_bit", "prefetch", "reserve", "u8", "u16",
+    "u32", "view",
 ]  # fmt: skip

@@ -6,7 +6,9 @@ and emits IR, and `machine_code` optimises once, which is several times quicker.
 
 from __future__ import annotations
 
+import enum
 import functools
+from types import FunctionType, ModuleType
 from typing import Any
 
 from llvmlite import ir
@@ -54,11 +56,23 @@ class _Dispatcher(registry.CPUDispatcher):
         self.targetctx.insert_user_function(result.fndesc, result.fndesc, [result.library])
 
 
+def _with_plain_integers(function: FunctionType) -> FunctionType:
+    """Numba keeps enumerations apart from integers, but here a structure's field may hold either."""
+    scope = dict(function.__globals__)
+    for name in function.__code__.co_names:
+        if isinstance(value := scope.get(name), enum.IntEnum):
+            scope[name] = int(value)
+        elif isinstance(value, enum.EnumMeta):
+            scope[name] = ModuleType(name)
+            vars(scope[name]).update({key: int(member) for key, member in value.__members__.items()})
+    return FunctionType(function.__code__, scope, function.__name__, function.__defaults__, function.__closure__)
+
+
 @functools.cache
 def _dispatcher(marked: Compiled) -> _Dispatcher:
     options = {"nopython": True, "_nrt": False, "error_model": "numpy", "forceinline": marked.inline}
     options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return _Dispatcher(marked.function, targetoptions=options, pipeline_class=_Pipeline)
+    return _Dispatcher(_with_plain_integers(marked.function), targetoptions=options, pipeline_class=_Pipeline)
 
 
 @typeof_impl.register(Compiled)

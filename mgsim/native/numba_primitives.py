@@ -11,7 +11,8 @@ from numba.core.imputils import lower_builtin
 from numba.core.typing.templates import AbstractTemplate, infer_global
 
 from mgsim.native import primitives
-from mgsim.native.numba_structs import StructType
+from mgsim.native.numba_structs import ArrayType, StructType
+from mgsim.native.structs import Embedded
 
 WORD, INT, BYTE, BIT = (ir.IntType(bits) for bits in (64, 32, 8, 1))
 
@@ -49,6 +50,11 @@ def _pointer(builder: Any, address: Any) -> Any:
 
 @generates(primitives.view, lambda struct, _: StructType(struct.instance_type.struct))
 def _view(builder: Any, _: Any, address: Any) -> Any:
+    return _pointer(builder, address)
+
+
+@generates(primitives.array_at, lambda struct, _: ArrayType(Embedded(struct.instance_type.struct)))
+def _array_at(builder: Any, _: Any, address: Any) -> Any:
     return _pointer(builder, address)
 
 

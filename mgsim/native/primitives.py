@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from typing import Any, TypeVar
 
-from mgsim.native.structs import Array, Struct, host_address
+from mgsim.native.structs import Array, Embedded, Struct, host_address
 
 S = TypeVar("S", bound=Struct)
 
@@ -13,6 +13,11 @@ S = TypeVar("S", bound=Struct)
 def view(struct: type[S], address: int) -> S:
     """The structure at an address. Address 0 gives a null pointer."""
     return struct.at(address)
+
+
+def array_at(struct: type[S], address: int) -> Array[S]:
+    """The structures that lie side by side from an address on."""
+    return Array(address, Embedded(struct), None, {})
 
 
 def address_of(target: Struct | Array[Any]) -> int:

@@ -1,0 +1,104 @@
+"""A lowered kernel, decoded into the arrays that the compiled loop walks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mgsim.core.constants import ConstantPool
+from mgsim.core.divergence import POLLING_IMPATIENCE
+from mgsim.errors import LimitError, UnsupportedError
+from mgsim.isa.handlers import handler_addresses
+from mgsim.isa.operations import Constant, Operation
+from mgsim.isa.state import ALL_LANES, NO_JOIN, Op, OpKind, Region
+from mgsim.lowering.layout import lay_out, parameter_layout, round_up
+from mgsim.lowering.linking import Program
+from mgsim.lowering.packing import ALWAYS
+from mgsim.native import address_of
+from mgsim.ptx import program as ptx
+
+if TYPE_CHECKING:
+    from mgsim.core.module import LoadedModule
+
+DYNAMIC_SHARED_ALIGNMENT = 16
+STACK_UNIT_BYTES = 16
+
+
+class Executable:
+    def __init__(self, program: Program, module: LoadedModule) -> None:
+        self.program, self.module, self.function = program, module, program.kernel
+        parameters = parameter_layout(self.function)
+        self.parameter_offsets, self.parameter_bytes = list(parameters.offsets.values()), parameters.end
+        self._offsets = parameters.offsets | self._lay_out_shared()
+        self.local_bytes = self._local_bytes()
+        self.constants = ConstantPool(self._address_of, parameters.offsets)
+        self._nowhere = Region()
+        self.ops = self._decode()
+        self.span_starts = np.array([span.first for span in program.spans], np.intp)
+        self.span_lengths = np.array([len(span.instructions) for span in program.spans], np.int64)
+
+    def _lay_out_shared(self) -> dict[ptx.Variable, int]:
+        """Only the variables that the kernel uses take room. All those of unknown size start after the others."""
+        bases = {source.base for op in self.program.operations for source in op.sources if type(source) is Constant}
+        used = [base for base in bases if isinstance(base, ptx.Variable) and base.space == "shared"]
+        used.sort(key=lambda variable: (variable.line, variable.name, variable.nbytes))
+        self.shared_start = self.module.config.gpu.limits.reserved_shared_bytes_per_block
+        static = lay_out((variable for variable in used if variable.nbytes), self.shared_start)
+        dynamic = [variable for variable in used if not variable.nbytes]
+        alignment = max([DYNAMIC_SHARED_ALIGNMENT, *(variable.alignment for variable in dynamic)])
+        self.static_shared_bytes = static.end - self.shared_start
+        self.dynamic_shared_address = round_up(static.end, alignment)
+        self.uses_reserved_shared = any(
+            name.startswith("%reserved_smem") for op in self.program.operations for name in op.form.special_registers
+        )
+        return static.offsets | dict.fromkeys(dynamic, self.dynamic_shared_address)
+
+    def _local_bytes(self) -> int:
+        config, needed = self.module.config, self.program.stack_bytes
+        if needed > (most := config.gpu.limits.local_bytes_per_thread):
+            problem = f"{self.function.name} needs {needed} bytes of local memory for each thread; the limit is {most}"
+            raise LimitError(problem, self.program.module.place(self.function.line))
+        return round_up(needed + self.program.stack_is_unbounded * config.execution.stack_bytes, STACK_UNIT_BYTES)
+
+    def _address_of(self, base: Any) -> int:
+        if isinstance(base, ptx.Label):
+            if base not in self.program.positions:
+                raise UnsupportedError(f"the address of the label {base.name} cannot be taken")
+            return self.program.positions[base]
+        if isinstance(base, ptx.FunctionName):
+            return self.module.function_address(base.name)
+        return self._offsets[base] if base in self._offsets else self.module.address_of(base)
+
+    def _decode(self) -> np.ndarray:
+        operations, registers = self.program.operations, self.program.registers.offsets
+        operands, starts = [], []
+        for operation in operations:
+            starts.append(len(operands))
+            operands += [registers[result] for result in operation.results]
+            operands += [
+                self.constants.offset_of(s) if type(s) is Constant else registers[s] for s in operation.sources
+            ]
+            operands += operation.offsets
+        self._operands = np.array(operands, np.int32)
+        handlers = handler_addresses({operation.form: None for operation in operations})
+        ops = np.zeros(len(operations), Op.dtype())
+        ops["handler"] = [handlers[operation.form] for operation in operations]
+        ops["operands"] = self._operands.ctypes.data + self._operands.itemsize * np.array(starts, np.int64)
+        ops["region"] = address_of(self._nowhere)
+        ops["guard"] = [registers[operation.guard or ALWAYS] for operation in operations]
+        ops["guard_flip"] = [ALL_LANES if op.guard and op.guard_negated else 0 for op in operations]
+        ops["kind"] = list(map(_kind_of, operations))
+        ops["join"] = NO_JOIN
+        ops["join"][list(self.program.joins)] = list(self.program.joins.values())
+        for position in np.flatnonzero(ops["kind"] == OpKind.BRANCH).tolist():
+            ops["target"][position] = target = self.program.positions[operations[position].targets[0]]
+            is_polling = position in self.program.polling_branches
+            ops["impatience"][position] = POLLING_IMPATIENCE if is_polling else target <= position
+        return ops
+
+
+def _kind_of(operation: Operation) -> OpKind:
+    if operation.form.opcode == "mgsim.branch":
+        return OpKind.BRANCH
+    return OpKind.EXIT if operation.form.opcode == "exit" and operation.guard is None else OpKind.HANDLER

@@ -1,0 +1,120 @@
+"""What a launch is given, and the memory that it runs in."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mgsim.core.executable import Executable
+from mgsim.core.storage import Storage
+from mgsim.errors import OutOfMemoryError
+from mgsim.isa.state import WARP_SIZE, Block, Cluster, Grid, Warp
+from mgsim.lowering.layout import round_up
+from mgsim.native import reserve
+from mgsim.native.structs import CACHE_LINE_BYTES
+from mgsim.ptx.resources import Resources
+
+Dim3 = tuple[int, int, int]
+ONE = (1, 1, 1)
+
+
+@dataclass(frozen=True)
+class LaunchSpec:
+    """The snapshot that a launch takes when it is issued."""
+
+    executable: Executable
+    resources: Resources
+    grid: Dim3
+    block: Dim3
+    parameters: bytes
+    dynamic_shared_bytes: int = 0
+    cluster: Dim3 = ONE
+    cooperative: bool = False
+
+
+class RunningGrid:
+    """Owns all that compiled code reaches through `grid` and `storage`."""
+
+    def __init__(self, spec: LaunchSpec, grid_id: int, resident_blocks: int, scoreboard_bytes: int = 0) -> None:
+        """There is storage for `resident_blocks`, with `scoreboard_bytes` for each warp's scheduler."""
+        self.spec, executable = spec, spec.executable
+        self.ops = reserve(executable.ops.nbytes).view(executable.ops.dtype)
+        self.ops.view(np.uint8)[:] = executable.ops.view(np.uint8)
+        self._constants = executable.constants.filled(spec.parameters, _shape_registers(spec.grid, spec.block))
+        self._parameters = np.frombuffer(spec.parameters, np.uint8)
+        self.grid = self._describe(grid_id)
+        self.storage = self._reserve(resident_blocks, scoreboard_bytes)
+
+    def count(self, column: str) -> int:
+        """How many PTX instructions were `issued`, or in how many `threads`."""
+        executable = self.spec.executable
+        return int(self.ops[column][executable.span_starts] @ executable.span_lengths)
+
+    def _describe(self, grid_id: int) -> Grid:
+        spec, executable = self.spec, self.spec.executable
+        bank, threads = executable.module.constant_bank, math.prod(spec.block)
+        static_end = executable.shared_start + executable.static_shared_bytes
+        dynamic_end = executable.dynamic_shared_address + spec.dynamic_shared_bytes
+        assert bank.data is not None
+        return Grid(
+            ops=self.ops,
+            op_count=self.ops.size,
+            host_constants=self._constants.ctypes.data + self._constants.size,
+            host_parameters=self._parameters.ctypes.data,
+            parameter_bytes=self._parameters.size,
+            host_constant_bank=bank.data.ctypes.data,
+            constant_bank=bank.address,
+            constant_bank_bytes=bank.nbytes,
+            shared_start=0 if executable.uses_reserved_shared else executable.shared_start,
+            shared_end=dynamic_end if spec.dynamic_shared_bytes else static_end,
+            dynamic_shared_bytes=spec.dynamic_shared_bytes,
+            local_bytes=executable.local_bytes,
+            id=grid_id,
+            shape=spec.grid,
+            block_shape=spec.block,
+            cluster_shape=spec.cluster,
+            is_explicit_cluster=spec.cluster != ONE or "explicitcluster" in executable.function.directives,
+            threads_per_block=threads,
+            warps_per_block=-(-threads // WARP_SIZE),
+            blocks_per_cluster=math.prod(spec.cluster),
+            thread_ids=_thread_ids(spec.block),
+        )
+
+    def _reserve(self, resident_blocks: int, scoreboard_bytes: int) -> Storage:
+        grid, blocks = self.grid, math.prod(self.spec.cluster)
+        warps = blocks * grid.warps_per_block
+        scoreboard = round_up(scoreboard_bytes, CACHE_LINE_BYTES)
+        per_warp = scoreboard + self.spec.executable.program.registers.nbytes
+        shared = round_up(grid.shared_end, CACHE_LINE_BYTES)
+        sizes = (Cluster.sizeof(), blocks * Block.sizeof(), warps * Warp.sizeof(), warps * per_warp, blocks * shared)
+        ends = np.cumsum([round_up(size, CACHE_LINE_BYTES) for size in sizes]).tolist()
+        starts = dict(zip(("blocks_at", "warps_at", "registers_at", "shared_at", "local_at"), ends, strict=True))
+        cluster_bytes = ends[-1] + warps * WARP_SIZE * grid.local_bytes
+        try:
+            self._memory = reserve(cluster_bytes * -(-resident_blocks // blocks))
+        except OSError as error:
+            raise OutOfMemoryError(f"the host cannot hold the threads of this launch: {error.strerror}") from None
+        return Storage(
+            host_unused=self._memory.ctypes.data,
+            cluster_bytes=cluster_bytes,
+            scoreboard_bytes=scoreboard,
+            warp_bytes=per_warp,
+            shared_bytes=shared,
+            **starts,
+        )
+
+
+def _shape_registers(grid: Dim3, block: Dim3) -> dict[str, int]:
+    shapes = (("%nctaid", grid), ("%ntid", block))
+    return {f"{name}.{axis}": size for name, shape in shapes for axis, size in zip("xyz", shape, strict=True)}
+
+
+@functools.lru_cache(maxsize=64)
+def _thread_ids(block: Dim3) -> np.ndarray:
+    """As [warp, axis, lane]. Threads fill warps in the order x, y, z."""
+    x, y, _ = block
+    threads = np.arange(round_up(math.prod(block), WARP_SIZE), dtype=np.uint32).reshape(-1, WARP_SIZE)
+    return np.stack([threads % x, threads // x % y, threads // (x * y)], axis=1)

@@ -1,0 +1,151 @@
+"""One virtual address space for the host's pinned memory and every GPU's."""
+
+from __future__ import annotations
+
+import bisect
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mgsim.errors import OutOfMemoryError, UsageError
+from mgsim.isa.state import SHARED_WINDOW, Region, Regions
+from mgsim.lowering.layout import round_up
+from mgsim.native import Array, address_of, reserve
+
+HOST = -1
+MOST_GPUS = 1024
+FIRST_ADDRESS = 0x2000 << 32
+GUARD_BYTES = 512
+"""Left unmapped after each allocation, so that a small overrun falls in no other."""
+LARGE_BYTES = 2 << 20
+"""As on the hardware, an allocation of this size or more is aligned to it."""
+REMEMBERED_FREES = 4096
+
+
+@dataclass(eq=False)
+class Allocation:
+    address: int
+    nbytes: int
+    owner: int
+    name: str
+    data: np.ndarray | None = field(repr=False)
+    """None once it is freed, or if it only ever stood for a size."""
+    is_freed: bool = False
+
+    def __str__(self) -> str:
+        where = "the host" if self.owner == HOST else f"GPU {self.owner}"
+        return f"{self.name or 'an allocation'} ({self.nbytes} bytes at {self.address:#x} on {where})"
+
+    def distance_to(self, address: int) -> int:
+        return max(self.address - address, address - (self.address + self.nbytes - 1), 0)
+
+
+class AddressSpace:
+    """Addresses are never used twice, so a stale pointer is always caught."""
+
+    def __init__(self) -> None:
+        self._next_address = FIRST_ADDRESS
+        self._starts: list[int] = []
+        self._live: dict[int, Allocation] = {}
+        self._freed: deque[Allocation] = deque(maxlen=REMEMBERED_FREES)
+        self._used: Counter[int] = Counter()
+        self._peers: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(MOST_GPUS, np.uint8))
+        self._table = _RegionTable()
+        self.regions = self._table.regions
+
+    def allocate(
+        self, nbytes: int, owner: int, name: str = "", alignment: int = 512, backed: bool = True
+    ) -> Allocation:
+        address = round_up(self._next_address, max(alignment, LARGE_BYTES if nbytes >= LARGE_BYTES else 1))
+        if address + nbytes > SHARED_WINDOW:
+            raise OutOfMemoryError(f"no room for {nbytes} more bytes in the address space")
+        try:
+            allocation = Allocation(address, nbytes, owner, name, reserve(nbytes) if backed else None)
+        except OSError as error:
+            raise OutOfMemoryError(f"the host cannot reserve {nbytes} bytes: {error.strerror}") from None
+        self._next_address = address + nbytes + GUARD_BYTES
+        self._starts.append(address)
+        self._live[address] = allocation
+        self._used[owner] += nbytes
+        self._table.add(allocation)
+        return allocation
+
+    def free(self, allocation: Allocation) -> None:
+        if self._live.pop(allocation.address, None) is None:
+            raise UsageError(f"{allocation} has been freed already")
+        position = bisect.bisect_left(self._starts, allocation.address)
+        del self._starts[position]
+        self._table.remove(position)
+        self._used[allocation.owner] -= allocation.nbytes
+        allocation.data, allocation.is_freed = None, True
+        self._freed.append(allocation)
+
+    def find(self, address: int) -> Allocation | None:
+        position = bisect.bisect_right(self._starts, address) - 1
+        allocation = self._live[self._starts[position]] if position >= 0 else None
+        return allocation if allocation and address < allocation.address + max(allocation.nbytes, 1) else None
+
+    def nearest(self, address: int) -> Allocation | None:
+        """For messages; it may have been freed."""
+        position = bisect.bisect_right(self._starts, address)
+        neighbours = [self._live[start] for start in self._starts[max(position - 1, 0) : position + 1]]
+        neighbours += [freed for freed in self._freed if not freed.distance_to(address)]
+        return min(neighbours, key=lambda allocation: allocation.distance_to(address), default=None)
+
+    def view(self, address: int, nbytes: int) -> np.ndarray:
+        allocation = self.find(address)
+        if allocation is None or address + nbytes > allocation.address + allocation.nbytes:
+            raise UsageError(f"the {nbytes} bytes at {address:#x} do not lie within one allocation")
+        if allocation.data is None:
+            raise UsageError(f"{allocation} has no data")
+        return allocation.data[address - allocation.address :][:nbytes]
+
+    def used_bytes(self, owner: int) -> int:
+        return self._used[owner]
+
+    def peers_of(self, gpu: int) -> np.ndarray:
+        """A flag for each GPU whose memory this one may address."""
+        return self._peers[gpu]
+
+    def set_peer_access(self, gpu: int, peer: int, enabled: bool) -> None:
+        self._peers[gpu][peer] = enabled
+
+
+class _RegionTable:
+    """The allocations as compiled code sees them. A record outlives its allocation, as operations may point at it."""
+
+    RECORDS_PER_CHUNK = 256
+
+    def __init__(self) -> None:
+        self.regions = Regions()
+        self._starts, self._records = np.zeros(0, np.int64), np.zeros(0, np.int64)
+        self._chunks: list[Array[Region]] = []
+        self._records_made = 0
+
+    def add(self, allocation: Allocation) -> None:
+        count = self.regions.count
+        if count == self._starts.size:
+            self._starts, self._records = (
+                np.resize(column, 2 * count + 64) for column in (self._starts, self._records)
+            )
+            self.regions.starts, self.regions.host_records = Array.over(self._starts), Array.over(self._records)
+        region = self._new_record()
+        region.start, region.owner = allocation.address, allocation.owner
+        if allocation.data is not None:
+            region.nbytes, region.host_offset = allocation.nbytes, allocation.data.ctypes.data - allocation.address
+        self._starts[count], self._records[count] = allocation.address, address_of(region)
+        self.regions.count = count + 1
+
+    def remove(self, position: int) -> None:
+        Region.at(int(self._records[position])).nbytes = 0
+        self.regions.count = count = self.regions.count - 1
+        for column in (self._starts, self._records):
+            column[position:count] = column[position + 1 : count + 1]
+
+    def _new_record(self) -> Region:
+        chunk, index = divmod(self._records_made, self.RECORDS_PER_CHUNK)
+        if chunk == len(self._chunks):
+            self._chunks.append(Region.array(self.RECORDS_PER_CHUNK))
+        self._records_made += 1
+        return self._chunks[chunk][index]

@@ -1,0 +1,76 @@
+"""A module as loaded on one GPU: its variables have storage, and its functions have addresses."""
+
+from __future__ import annotations
+
+from mgsim.config import MachineConfig
+from mgsim.core.executable import Executable
+from mgsim.core.memory import AddressSpace, Allocation
+from mgsim.errors import OutOfMemoryError, UnsupportedError, UsageError
+from mgsim.lowering.layout import lay_out
+from mgsim.lowering.pipeline import lower
+from mgsim.ptx import program as ptx
+from mgsim.ptx.resources import Resources
+
+FUNCTION_SPACING = 16
+SMALLEST_ALIGNMENT = 256
+
+
+class LoadedModule:
+    def __init__(self, program: ptx.Module, memory: AddressSpace, gpu: int, config: MachineConfig) -> None:
+        self.program, self.memory, self.gpu, self.config = program, memory, gpu, config
+        defined = [variable for variable in program.variables.values() if variable.nbytes and not variable.is_extern]
+        self._constants = lay_out(variable for variable in defined if variable.space == "const")
+        in_global = [variable for variable in defined if variable.space == "global"]
+        needed = self._constants.end + sum(variable.nbytes for variable in in_global)
+        if needed > config.gpu.memory_bytes - memory.used_bytes(gpu):
+            raise OutOfMemoryError(f"the variables of {program.file} take {needed} bytes, more than GPU {gpu} has free")
+        self._globals = {variable: self._allocate(variable) for variable in in_global}
+        self.constant_bank = memory.allocate(self._constants.end, gpu, f"the constants of {program.file}")
+        # It holds no data: it only gives each function an address that nothing else has.
+        self._code = memory.allocate(FUNCTION_SPACING * len(program.functions), gpu, "code", backed=False)
+        self._function_numbers = {function: number for number, function in enumerate(program.functions.values())}
+        self._executables: dict[str, Executable] = {}
+        for variable in (*in_global, *self._constants.offsets):
+            self._initialise(variable)
+
+    def variable(self, name: str) -> tuple[int, int]:
+        """Its global address and its size."""
+        variable = self.program.variables[name]
+        if variable.space not in ("global", "const"):
+            raise UsageError(f"{name} is in .{variable.space} memory, which the host cannot address")
+        return self.address_of(variable, generic=True), variable.nbytes
+
+    def executable(self, name: str, resources: Resources | None = None) -> Executable:
+        """With `resources`, lowering knows how many registers the kernel has, and what it spills."""
+        if name not in self._executables:
+            self._executables[name] = Executable(lower(self.program, self.program.functions[name], resources), self)
+        return self._executables[name]
+
+    def address_of(self, variable: ptx.Variable, generic: bool = False) -> int:
+        """Of a `.global` or `.const` variable, in its own space unless a generic one is asked for."""
+        if variable in self._constants.offsets:
+            return self._constants.offsets[variable] + generic * self.constant_bank.address
+        if variable not in self._globals:
+            problem = f"{variable.name} is not defined in this module, and other modules are not linked"
+            raise UnsupportedError(problem, self.program.place(variable.line))
+        return self._globals[variable].address
+
+    def function_address(self, name: str) -> int:
+        return self._code.address + FUNCTION_SPACING * self._function_numbers[self.program.functions[name]]
+
+    def _allocate(self, variable: ptx.Variable) -> Allocation:
+        alignment = max(variable.alignment, SMALLEST_ALIGNMENT)
+        return self.memory.allocate(variable.nbytes, self.gpu, f"the variable {variable.name}", alignment)
+
+    def _initialise(self, variable: ptx.Variable) -> None:
+        data = memoryview(self.memory.view(self.address_of(variable, generic=True), variable.nbytes).data)
+        data[: len(variable.initial)] = variable.initial
+        for relocation in variable.relocations:
+            target = self.program.variables.get(relocation.target)
+            address = (
+                self.address_of(target, relocation.generic) if target else self.function_address(relocation.target)
+            )
+            value = address + relocation.addend >> relocation.shift & (1 << 8 * relocation.nbytes) - 1
+            data[relocation.offset : relocation.offset + relocation.nbytes] = value.to_bytes(
+                relocation.nbytes, "little"
+            )

@@ -1,0 +1,20 @@
+"""Joins a GPU's warps to the machine."""
+
+from __future__ import annotations
+
+from mgsim.config import GpuConfig
+from mgsim.core.memory import AddressSpace
+from mgsim.core.resolver import resolve
+from mgsim.isa.state import Port
+
+
+def make_port(config: GpuConfig, memory: AddressSpace, gpu: int) -> Port:
+    return Port(
+        resolve=resolve.address,
+        regions=memory.regions,
+        peers=memory.peers_of(gpu),
+        gpu=gpu,
+        ns_per_cycle=1000 / config.clock_mhz,
+        num_sms=config.num_sms,
+        warps_per_sm=config.limits.warps_per_sm,
+    )

@@ -1,0 +1,266 @@
+"""Turns a function's statements into a routine: binds each instruction, and spells out frames, branches and calls."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+
+from mgsim.errors import PtxError, UnsupportedError
+from mgsim.isa.costs import Cost, Work
+from mgsim.isa.families.control import STACK_ALIGNMENT
+from mgsim.isa.operations import Operation, bind
+from mgsim.isa.registry import INTERNAL
+from mgsim.lowering.calls import Call, area_of, read_call, size_of
+from mgsim.lowering.layout import lay_out, round_up
+from mgsim.lowering.routine import ARGUMENTS, FREE, LINK, STACK, BasicBlock, Routine, synthesize, temporary
+from mgsim.ptx import program as ptx
+
+MOVE = Cost(Work.MOVE)
+WIDEST_PIECE_BYTES = 8
+
+
+def build_routine(module: ptx.Module, function: ptx.Function, entries: Mapping[ptx.Function, ptx.Label]) -> Routine:
+    """`entries` gives the label at which each function starts."""
+    return _Builder(module, function, entries).build()
+
+
+@functools.cache
+def _words(opcode: str) -> tuple[str, ...]:
+    """Without qualifiers such as `::cta`."""
+    return tuple(word.partition("::")[0] for word in opcode.split("."))
+
+
+class _Builder:
+    def __init__(self, module: ptx.Module, function: ptx.Function, entries: Mapping[ptx.Function, ptx.Label]) -> None:
+        self.module, self.function, self.entries = module, function, entries
+        self.routine = Routine(function, [BasicBlock(entries[function])])
+        self.origin = ptx.Instruction(function.name, (), function.line)
+        self.implicit = {"stack": STACK}
+        self.on_stack: dict[ptx.Variable, ptx.Address] = {}
+        self.return_label = ptx.Label("return")
+        self.expansions: dict[str, Callable[[ptx.Instruction], None]] = {
+            "bra": self._branch,
+            "brx": self._indexed_branch,
+            "call": self._call,
+            "ret": self._return,
+        }
+
+    def build(self) -> Routine:
+        finish = self._start_kernel() if self.function.is_kernel else self._start_function()
+        for statement in self.function.body.statements:
+            if isinstance(statement, ptx.Instruction):
+                self._instruction(statement)
+            elif isinstance(statement, ptx.Label):
+                self._start_block(statement)
+            elif "nounroll" in statement.text:
+                self.routine.blocks[-1].may_unroll = False
+        self._start_block(self.return_label)
+        finish()
+        self.routine.blocks.pop()
+        return self.routine
+
+    def _instruction(self, instruction: ptx.Instruction) -> None:
+        self.origin = instruction
+        self.routine.blocks[-1].instructions.append(instruction)
+        try:
+            self.expansions.get(_words(instruction.opcode)[0], self._plain)(instruction)
+        except (PtxError, UnsupportedError) as error:
+            raise type(error)(error.message, error.place or self.module.place(instruction.line)) from None
+
+    def _start_block(self, label: ptx.Label | None = None) -> None:
+        self.routine.blocks.append(BasicBlock(label or ptx.Label("")))
+
+    def _emit(self, opcode: str, *operands: ptx.Operand, cost: Cost | None = None) -> Operation:
+        self.routine.blocks[-1].operations.append(operation := synthesize(self.origin, opcode, *operands, cost=cost))
+        return operation
+
+    def _end_block(self, opcode: str, *operands: ptx.Operand, targets: tuple[ptx.Label, ...] = ()) -> Operation:
+        operation = self._emit(opcode, *operands)
+        operation.targets = targets
+        self._start_block()
+        return operation
+
+    def _guarded(self, operation: Operation, flipped: bool = False) -> None:
+        operation.guard, operation.guard_negated = self.origin.guard, self.origin.guard_negated != flipped
+
+    # Frames
+
+    def _place_frame(self, base: ptx.Operand) -> int:
+        """Returns the frame's alignment."""
+        variables = [variable for variable in self.function.body.variables if variable.space in ("local", "param")]
+        variables += [variable for variable in self.module.variables.values() if variable.space == "local"]
+        layout = lay_out(variables)
+        self.on_stack |= {variable: ptx.Address(base, offset) for variable, offset in layout.offsets.items()}
+        alignment = max([STACK_ALIGNMENT, *(variable.alignment for variable in variables)])
+        self.routine.frame_bytes = round_up(layout.end, STACK_ALIGNMENT) + alignment - STACK_ALIGNMENT
+        return alignment
+
+    def _start_kernel(self) -> Callable[[], object]:
+        self._place_frame(ptx.Integer(0))
+        self._emit("mov.u32", STACK, ptx.Integer(self.routine.frame_bytes), cost=FREE)
+        return lambda: self._end_block("exit")
+
+    def _start_function(self) -> Callable[[], object]:
+        area, frame, link, stack = temporary("u64"), temporary("u64"), temporary("u32"), temporary("u32")
+        offsets = area_of(self.function).offsets
+        self.on_stack = {v: ptx.Address(area, offset) for v, offset in offsets.items() if isinstance(v, ptx.Variable)}
+        alignment = self._place_frame(frame)
+        self._emit("mov.u64", area, ARGUMENTS, cost=FREE)
+        self._emit("mov.u32", link, LINK, cost=FREE)
+        self._emit("stacksave.u32", stack, cost=FREE)
+        nbytes = self.routine.frame_bytes - (alignment - STACK_ALIGNMENT)
+        self._emit("alloca.u64", frame, ptx.Integer(nbytes), ptx.Integer(alignment), cost=FREE)
+        for formal in self.function.parameters:
+            if isinstance(formal, ptx.Register):
+                self._fetch(formal, ptx.Address(area, offsets[formal]))
+
+        def finish() -> None:
+            for formal in self.function.results:
+                if isinstance(formal, ptx.Register):
+                    self._put(ptx.Address(area, offsets[formal]), formal, size_of(formal))
+            self._emit("stackrestore.u32", stack, cost=FREE)
+            self._end_block("mgsim.return", link)
+
+        return finish
+
+    # Ordinary instructions
+
+    def _plain(self, instruction: ptx.Instruction) -> None:
+        words, cost = _words(instruction.opcode), None
+        if words[0] == INTERNAL:
+            raise UnsupportedError(f"the instruction {instruction.opcode} is not supported")
+        if any(type(operand) in (ptx.Symbol, ptx.Address) for operand in instruction.operands):
+            opcode = instruction.opcode
+            if "param" in words and self._means_the_stack(instruction):
+                opcode = ".".join("local" if word.startswith("param") else word for word in opcode.split("."))
+                cost = MOVE
+            operands = tuple(self._resolved(operand, words) for operand in instruction.operands)
+            instruction = dataclasses.replace(instruction, opcode=opcode, operands=operands)
+        for operation in bind(instruction, self._implicit_register):
+            operation.origin, operation.cost = self.origin, cost or operation.cost
+            self.routine.blocks[-1].operations.append(operation)
+        self.routine.has_alloca |= words[0] == "alloca"
+        if words[0] in ("exit", "trap"):
+            self._start_block()
+
+    def _implicit_register(self, name: str, type: str) -> ptx.Register:
+        return self.implicit.setdefault(name, ptx.Register(f"%{name}", type))
+
+    def _means_the_stack(self, instruction: ptx.Instruction) -> bool:
+        """Only a kernel's own parameters are really in the `.param` space."""
+        named = [operand.base if isinstance(operand, ptx.Address) else operand for operand in instruction.operands]
+        symbol = next((operand for operand in named if isinstance(operand, ptx.Symbol)), None)
+        return symbol.variable in self.on_stack if symbol else not self.function.is_kernel
+
+    def _resolved(self, operand: ptx.Operand, words: tuple[str, ...]) -> ptx.Operand:
+        if isinstance(operand, ptx.Symbol) and operand.variable in self.on_stack:
+            place = self._stack_address(operand)
+            if isinstance(place.base, ptx.Integer):
+                return ptx.Integer(place.offset)
+            self._emit("add.u64", pointer := temporary("u64"), place.base, ptx.Integer(place.offset), cost=FREE)
+            return pointer
+        if not isinstance(operand, ptx.Address) or not isinstance(operand.base, ptx.Symbol):
+            return operand
+        variable = operand.base.variable
+        if variable.space != "global" and variable.space not in words:
+            space = "local" if variable in self.on_stack else variable.space
+            self._emit(f"cvta.{space}.u64", pointer := temporary("u64"), self._resolved(operand.base, words))
+            return ptx.Address(pointer, operand.offset)
+        return self._stack_address(operand.base, operand.offset) if variable in self.on_stack else operand
+
+    def _stack_address(self, symbol: ptx.Symbol, offset: int = 0) -> ptx.Address:
+        place = self.on_stack[symbol.variable]
+        return ptx.Address(place.base, place.offset + symbol.offset + offset)
+
+    # Branches
+
+    def _branch(self, instruction: ptx.Instruction) -> None:
+        match instruction.operands:
+            case (ptx.Label() as label,):
+                self._guarded(self._end_block("mgsim.branch", targets=(label,)))
+            case _:
+                raise PtxError("bra takes one label")
+
+    def _indexed_branch(self, instruction: ptx.Instruction) -> None:
+        match instruction.operands:
+            case (index, ptx.BranchTargets(labels)):
+                self._emit("cvt.u64.u32", key := temporary("u64"), index, cost=FREE)
+                target = self._look_up(key, tuple(map(ptx.Integer, range(len(labels)))), labels)
+                self._guarded(self._end_block("mgsim.jump", target, targets=labels))
+            case _:
+                raise PtxError("brx.idx takes an index and a list of .branchtargets")
+
+    def _look_up(self, key: ptx.Operand, keys: tuple[ptx.Operand, ...], labels: tuple[ptx.Label, ...]) -> ptx.Register:
+        self._emit("mgsim.look_up", target := temporary("u32"), key, ptx.Vector(keys), ptx.Vector(labels))
+        return target
+
+    def _return(self, instruction: ptx.Instruction) -> None:
+        if self.function.is_kernel:
+            self._guarded(self._end_block("exit"))
+        else:
+            self._guarded(operation := self._end_block("mgsim.branch", targets=(self.return_label,)))
+            operation.cost = operation.cost if instruction.guard else FREE
+
+    # Calls
+
+    def _call(self, instruction: ptx.Instruction) -> None:
+        call, after = read_call(instruction, self.module), ptx.Label("after call")
+        if instruction.guard:
+            self._guarded(self._end_block("mgsim.branch", targets=(after,)), flipped=True)
+        signature, base = call.callees[0], temporary("u64")
+        area = area_of(signature)
+        self.routine.call_bytes = max(self.routine.call_bytes, area.nbytes)
+        self._emit("alloca.u64", base, ptx.Integer(area.nbytes), cost=FREE)
+        for formal, actual in zip(signature.parameters, call.arguments, strict=True):
+            self._put(ptx.Address(base, area.offsets[formal]), actual, size_of(formal))
+        self._enter(call, base)
+        for formal, actual in zip(signature.results, call.results, strict=True):
+            self._fetch(actual, ptx.Address(base, area.offsets[formal]))
+        self._emit("stackrestore.u64", base, cost=FREE)
+        self._start_block(after)
+
+    def _enter(self, call: Call, area: ptx.Register) -> None:
+        if undefined := [callee.name for callee in call.callees if callee.parse_body is None]:
+            raise UnsupportedError(f"{undefined[0]} is not defined in this module, and other modules are not linked")
+        labels, back = tuple(self.entries[callee] for callee in call.callees), ptx.Label("back")
+        target: ptx.Operand = labels[0]
+        if not isinstance(call.target, ptx.FunctionName):
+            target = self._look_up(call.target, tuple(ptx.FunctionName(f.name) for f in call.callees), labels)
+        self._emit("mov.u64", ARGUMENTS, area, cost=FREE)
+        self._emit("mov.u32", LINK, back)
+        self._emit("mgsim.call", target)
+        self.routine.blocks[-1].callees = call.callees
+        self._start_block(back)
+
+    def _put(self, place: ptx.Address, value: ptx.Operand, nbytes: int) -> None:
+        if isinstance(value, ptx.Symbol) and value.variable.space == "param":
+            self._copy(place, value, to_variable=False)
+            return
+        if isinstance(value, ptx.Register) and value.type == "pred":
+            self._emit("selp.u32", word := temporary("u32"), ptx.Integer(1), ptx.Integer(0), value, cost=FREE)
+            value = word
+        self._emit(f"st.local.b{8 * nbytes}", place, self._resolved(value, ()), cost=MOVE)
+
+    def _fetch(self, destination: ptx.Operand, place: ptx.Address) -> None:
+        if isinstance(destination, ptx.Symbol):
+            self._copy(place, destination, to_variable=True)
+        elif isinstance(destination, ptx.Register) and destination.type == "pred":
+            self._emit("ld.local.u8", word := temporary("u32"), place, cost=FREE)
+            self._emit("setp.ne.u32", destination, word, ptx.Integer(0), cost=FREE)
+        elif isinstance(destination, ptx.Register):
+            self._emit(f"ld.local.b{8 * size_of(destination)}", destination, place, cost=FREE)
+
+    def _copy(self, place: ptx.Address, symbol: ptx.Symbol, to_variable: bool) -> None:
+        """Between a call's area and a `.param` variable, which may be one of the kernel's own parameters."""
+        variable = symbol.variable
+        piece = min(variable.alignment, variable.nbytes & -variable.nbytes, WIDEST_PIECE_BYTES)
+        on_stack = variable in self.on_stack
+        if to_variable and not on_stack:
+            raise PtxError(f"a call cannot write its result to {variable.name}")
+        for offset in range(0, variable.nbytes, piece or 1):
+            in_area, word = ptx.Address(place.base, place.offset + offset), temporary(f"b{8 * piece}")
+            in_variable = self._stack_address(symbol, offset) if on_stack else ptx.Address(symbol, offset)
+            source, destination = (in_area, in_variable) if to_variable else (in_variable, in_area)
+            self._emit(f"ld.{'local' if on_stack else 'param'}.{word.type}", word, source, cost=FREE)
+            self._emit(f"st.local.{word.type}", destination, word, cost=FREE)

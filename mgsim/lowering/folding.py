@@ -1,0 +1,117 @@
+"""Passes that remove what costs the hardware nothing: parameter loads, copies, and results that nobody reads."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mgsim.isa.operations import Constant, Operation, Source, storage_of
+from mgsim.isa.registry import Effect
+from mgsim.lowering.routine import CONVENTION, BasicBlock, Routine, rewritten
+from mgsim.ptx import program as ptx
+
+LAUNCH_SHAPE = frozenset(f"%{name}.{axis}" for name in ("ntid", "nctaid") for axis in "xyz")
+
+
+class ParameterValue(NamedTuple):
+    """The base of a constant that is read from the launch's parameters."""
+
+    variable: ptx.Variable
+    offset: int
+    nbytes: int
+    is_signed: bool
+
+
+def fold_launch_constants(routine: Routine) -> None:
+    """Parameters and the launch's shape lie in constant memory, where any instruction can read them."""
+    for block in routine.blocks:
+        block.operations = [folded for operation in block.operations for folded in _as_moves(operation)]
+
+
+def _as_moves(operation: Operation) -> list[Operation]:
+    form, values = operation.form, []
+    if form.mnemonic == "ld" and form["SPACE"].startswith("param"):
+        values = _parameter_values(operation)
+    elif form.mnemonic == "mov" and len(form.special_registers) == len(operation.results) == 1:
+        names = LAUNCH_SHAPE.intersection(form.special_registers) if form.type().bits == 32 else ()
+        values = [ptx.SpecialRegister(name) for name in names if not operation.sources]
+    if not values:
+        return [operation]
+    return [
+        rewritten(operation, f"mov.b{storage_of(result)}", [result], [Constant(storage_of(result), 0, value)])
+        for result, value in zip(operation.results, values, strict=True)
+    ]
+
+
+def _parameter_values(load: Operation) -> list[object]:
+    address, element, count = load.sources[0], load.form.type("E"), load.form.length("data")
+    if not isinstance(address, Constant) or not isinstance(address.base, ptx.Variable) or count != len(load.results):
+        return []
+    start = address.value + load.offsets[0]
+    if not 0 <= start <= address.base.nbytes - count * element.nbytes:
+        return []
+    starts = range(start, start + count * element.nbytes, element.nbytes)
+    return [ParameterValue(address.base, offset, element.nbytes, element.is_signed) for offset in starts]
+
+
+def _is_copy(operation: Operation) -> bool:
+    if operation.form.effect is not Effect.COPY or operation.guard or not operation.results:
+        return False
+    result, source = operation.results[0], operation.sources[0]
+    is_plain = not operation.form.sources["a"][0].atom.negated and CONVENTION.isdisjoint((result, source))
+    return is_plain and storage_of(result) == storage_of(source) and result is not source
+
+
+def _substitute(operation: Operation, copies: dict[ptx.Register, Source]) -> None:
+    operation.sources = [copies.get(source, source) for source in operation.sources]  # type: ignore[arg-type]
+    if operation.guard and isinstance(guard := copies.get(operation.guard), ptx.Register):
+        operation.guard = guard
+
+
+def propagate_copies(routine: Routine) -> None:
+    """Readers of a copy read its source instead."""
+    writes = routine.write_counts()
+    everywhere: dict[ptx.Register, Source] = {}
+    fixed: set[ptx.Register] = set()
+    for index, block in enumerate(routine.blocks):
+        _propagate_within(block, writes, fixed, everywhere)
+        if index == 0:  # No branch leads back here, so what only this block writes never changes again.
+            fixed = {result for operation in block.operations for result in operation.results if writes[result] == 1}
+    for operation in routine.operations():
+        _substitute(operation, everywhere)
+
+
+def _propagate_within(
+    block: BasicBlock, writes: dict[ptx.Register, int], fixed: set[ptx.Register], everywhere: dict[ptx.Register, Source]
+) -> None:
+    """Also adds to `everywhere` the copies that stay true outside the block."""
+    here: dict[ptx.Register, Source] = {}
+    written: set[ptx.Register] = set()
+    read: set[ptx.Register] = set()
+    for operation in block.operations:
+        _substitute(operation, everywhere)
+        if here:
+            _substitute(operation, here)
+            if not CONVENTION.issuperset(operation.results) and any(
+                writes[r] > 1 or r in read for r in operation.results
+            ):
+                here = {k: v for k, v in here.items() if k not in operation.results and v not in operation.results}
+        read.update(operation.reads())
+        written.update(operation.results)
+        if _is_copy(operation):
+            result, source = operation.results[0], operation.sources[0]
+            is_steady = isinstance(source, Constant) or source in fixed or (source in written and writes[source] == 1)
+            (everywhere if is_steady and writes[result] == 1 and result not in read else here)[result] = source
+
+
+def remove_unread(routine: Routine) -> None:
+    """Loads stay, so that their addresses are still checked."""
+    reads = routine.read_counts()
+    for block in reversed(routine.blocks):
+        kept = []
+        for operation in reversed(block.operations):
+            is_needed = any(reads[result] or result in CONVENTION for result in operation.results)
+            if is_needed or operation.form.effect not in (Effect.PURE, Effect.COPY):
+                kept.append(operation)
+            else:
+                reads.subtract(operation.reads())
+        block.operations = kept[::-1]

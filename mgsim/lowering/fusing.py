@@ -1,0 +1,88 @@
+"""Fuses a multiplication into the additions that read it. For floats, this is the one pass that changes results."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from mgsim.isa.operations import Operation
+from mgsim.lowering.liveness import find_liveness
+from mgsim.lowering.routine import FREE, Routine, rewritten, temporary
+from mgsim.ptx.program import Register
+
+# Only what has no rounding modifier may be fused.
+_FLOAT_TYPES = ("f32", "ftz.f32", "f64", "f16", "ftz.f16", "f16x2", "ftz.f16x2", "bf16", "bf16x2")
+FLOAT_FUSIONS = {
+    (f"mul.{type}", f"{sum}.{type}"): f"fma.rn.{type}" for type in _FLOAT_TYPES for sum in ("add", "sub")
+} | {("mul.f32", f"{sum}.sat.f32"): "fma.rn.sat.f32" for sum in ("add", "sub")}
+INTEGER_FUSIONS = {
+    (f"mul.{mode}.{sign}{bits}", f"add.{sum_sign}{sum_bits}"): f"mad.{mode}.{sign}{bits}"
+    for mode, bits, sum_bits in (("lo", 32, 32), ("lo", 64, 64), ("wide", 32, 64))
+    for sign in "su"
+    for sum_sign in "su"
+}
+FUSIONS = FLOAT_FUSIONS | INTEGER_FUSIONS
+PRODUCTS = frozenset(product for product, _ in FUSIONS)
+
+
+def fuse_multiply_add(routine: Routine) -> None:
+    """A product is fused only if every reader can take it, so that the multiplication itself goes."""
+    readers = _reader_counts(routine)
+    sums = defaultdict(list)
+    for product, total in _candidates(routine):
+        sums[product].append(total)
+    chosen: dict[Operation, Operation] = {}
+    for product, totals in sums.items():
+        if len(totals) == readers[product] and not any(total in chosen for total in totals):
+            chosen |= dict.fromkeys(totals, product)
+    gone = set(chosen.values())
+    for block in routine.blocks:
+        kept = [operation for operation in block.operations if operation not in gone]
+        block.operations = [new for old in kept for new in (_fused(chosen[old], old) if old in chosen else (old,))]
+
+
+def _reader_counts(routine: Routine) -> Counter[Operation]:
+    """How often each product is read in its block, and once more if it outlives the block."""
+    counts: Counter[Operation] = Counter()
+    if not any(operation.form.opcode in PRODUCTS for operation in routine.operations()):
+        return counts
+    for block, live in zip(routine.blocks, find_liveness(routine).on_exit, strict=True):
+        reads = Counter(live)
+        for operation in reversed(block.operations):
+            if operation.guard is None:
+                counts[operation] = sum(reads.pop(result, 0) for result in operation.results)
+            reads.update(operation.reads())
+    return counts
+
+
+def _candidates(routine: Routine) -> Iterator[tuple[Operation, Operation]]:
+    """Pairs in one block, in which the product's factors still hold their values at the sum."""
+    for block in routine.blocks:
+        products: dict[object, tuple[Operation, int]] = {}
+        written_at: dict[object, int] = {}
+        for position, operation in enumerate(block.operations):
+            for source in dict.fromkeys(operation.sources) if products else ():
+                product, made_at = products.get(source, (None, 0))
+                if product and (product.form.opcode, operation.form.opcode) in FUSIONS:
+                    is_intact = all(written_at.get(factor, -1) <= made_at for factor in product.sources)
+                    if is_intact and len(product.sources) == len(operation.sources) == 2 and operation.results:
+                        yield product, operation
+            for result in operation.results:
+                written_at[result] = position
+                products.pop(result, None)
+            if operation.form.opcode in PRODUCTS and operation.guard is None and operation.results:
+                products[operation.results[0]] = (operation, position)
+
+
+def _fused(product: Operation, total: Operation) -> Iterator[Operation]:
+    a, b = product.sources
+    product_is_first = total.sources[0] is product.results[0]
+    c = total.sources[1 if product_is_first else 0]
+    if total.form.mnemonic == "sub":
+        type = total.form.opcode.rpartition(".")[2]
+        negated: Register = temporary(type)
+        negation = rewritten(total, f"neg.{type}", [negated], [c if product_is_first else a])
+        negation.cost, negation.guard = FREE, None
+        a, c = (a, negated) if product_is_first else (negated, c)
+        yield negation
+    yield rewritten(total, FUSIONS[product.form.opcode, total.form.opcode], total.results, [a, b, c])

@@ -1,0 +1,59 @@
+"""Lays a kernel's routines out as one list of operations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mgsim.isa.operations import Operation
+from mgsim.lowering.packing import RegisterFile, pack_registers
+from mgsim.lowering.reconvergence import find_joins, find_polling_loops
+from mgsim.lowering.routine import BasicBlock, Routine, synthesize
+from mgsim.ptx import program as ptx
+
+
+class Span(NamedTuple):
+    """A basic block: its PTX instructions are issued as often as the operation at `first` is."""
+
+    first: int
+    instructions: list[ptx.Instruction]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A lowered kernel. It holds no addresses, so every load of its module can use it."""
+
+    module: ptx.Module
+    kernel: ptx.Function
+    operations: list[Operation]
+    spans: list[Span]
+    positions: dict[ptx.Label, int]
+    joins: dict[int, int]
+    """From the position of a branch to that of its join."""
+    polling_branches: frozenset[int]
+    registers: RegisterFile
+    stack_bytes: int
+    """For one thread, along the deepest chain of calls."""
+    stack_is_unbounded: bool
+
+
+def link(module: ptx.Module, routines: list[Routine], stack_bytes: int, stack_is_unbounded: bool) -> Program:
+    """The kernel comes first."""
+    operations: list[Operation] = []
+    spans, positions, joins = [], {}, {}
+    ends: dict[BasicBlock, int] = {}
+    for block in (block for routine in routines for block in routine.blocks):
+        positions[block.label] = len(operations)
+        if block.instructions:
+            spans.append(Span(len(operations), block.instructions))
+            if not block.operations:
+                block.operations.append(synthesize(block.instructions[0], "mgsim.nothing"))
+        operations += block.operations
+        ends[block] = len(operations) - 1
+    for routine in routines:
+        joins |= {ends[block]: positions[join.label] for block, join in find_joins(routine).items()}
+    polling = frozenset(ends[block] for routine in routines for block in find_polling_loops(routine))
+    registers, kernel = pack_registers(routines), routines[0].function
+    return Program(
+        module, kernel, operations, spans, positions, joins, polling, registers, stack_bytes, stack_is_unbounded
+    )

@@ -1,0 +1,56 @@
+"""The passes, in order."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+
+import networkx as nx
+
+from mgsim.lowering.building import build_routine
+from mgsim.lowering.folding import fold_launch_constants, propagate_copies, remove_unread
+from mgsim.lowering.fusing import fuse_multiply_add
+from mgsim.lowering.linking import Program, link
+from mgsim.lowering.recursion import save_around_recursion
+from mgsim.lowering.routine import Routine
+from mgsim.lowering.tidying import merge_blocks
+from mgsim.ptx import program as ptx
+from mgsim.ptx.resources import Resources
+
+PASSES = (merge_blocks, fold_launch_constants, propagate_copies, remove_unread, fuse_multiply_add)
+
+
+@functools.lru_cache(maxsize=256)
+def lower(module: ptx.Module, kernel: ptx.Function, resources: Resources | None = None) -> Program:
+    routines, calls = _build_reachable(module, kernel)
+    for routine in routines.values():
+        for run_pass in PASSES:
+            run_pass(routine)
+    cycles = [group for group in nx.strongly_connected_components(calls) if calls.subgraph(group).size()]
+    for group in cycles:
+        for function in group:
+            save_around_recursion(routines[function], group)
+    is_unbounded = bool(cycles) or any(routine.has_alloca for routine in routines.values())
+    return link(module, list(routines.values()), _deepest_stack(routines, calls), is_unbounded)
+
+
+def _build_reachable(module: ptx.Module, kernel: ptx.Function) -> tuple[dict[ptx.Function, Routine], nx.DiGraph]:
+    entries: dict[ptx.Function, ptx.Label] = defaultdict(lambda: ptx.Label("entry"))
+    routines, calls, pending = {}, nx.DiGraph({kernel: []}), [kernel]
+    while pending:
+        function = pending.pop()
+        if function not in routines:
+            routines[function] = build_routine(module, function, entries)
+            callees = [callee for block in routines[function].blocks for callee in block.callees]
+            calls.add_edges_from((function, callee) for callee in callees)
+            pending += callees
+    return routines, calls
+
+
+def _deepest_stack(routines: dict[ptx.Function, Routine], calls: nx.DiGraph) -> int:
+    """A recursive group counts once."""
+    groups, depths = nx.condensation(calls), dict[int, int]()
+    for group in reversed(list(nx.topological_sort(groups))):
+        own = sum(routines[f].frame_bytes + routines[f].call_bytes for f in groups.nodes[group]["members"])
+        depths[group] = own + max((depths[callee] for callee in groups[group]), default=0)
+    return max(depths.values())

@@ -1,0 +1,78 @@
+"""Finds where the lanes that part at a branch meet again, and the loops in which they may wait for each other."""
+
+from __future__ import annotations
+
+import networkx as nx
+
+from mgsim.isa.registry import Effect
+from mgsim.lowering.routine import BasicBlock, Routine
+from mgsim.ptx.program import Register
+
+END = -1
+
+
+def find_joins(routine: Routine) -> dict[BasicBlock, BasicBlock]:
+    """For each block that ends with a choice, its immediate post-dominator.
+
+    A way out of the kernel would leave a region with none but the exit, so, like ptxas, this looks past such edges.
+    """
+    blocks, successors = routine.blocks, routine.successors()
+    choices = [index for index, following in enumerate(successors) if len(set(following)) > 1]
+    after_calls = {block: blocks[index + 1] for index, block in enumerate(blocks) if block.callees}
+    if not choices:
+        return after_calls
+    backwards = nx.DiGraph([(to, index) for index, following in enumerate(successors) for to in following or [END]])
+    backwards.add_node(END)
+    strict = nx.immediate_dominators(backwards, END)
+    ways_out = {index for index, following in enumerate(successors) if not following and _only_leaves(blocks[index])}
+    if any(strict.get(index, END) in (END, *ways_out) for index in choices):
+        _drop_side_exits(backwards, choices, successors, ways_out)
+        lenient = nx.immediate_dominators(backwards, END)
+        strict |= {index: lenient[index] for index in choices if backwards.in_degree(index) > 1 and index in lenient}
+    joins = {blocks[index]: blocks[strict[index]] for index in choices if strict.get(index, END) != END}
+    return joins | after_calls
+
+
+def _only_leaves(block: BasicBlock) -> bool:
+    opcodes = [operation.form.opcode for operation in block.operations]
+    return opcodes == ["exit"] or opcodes[-1] == "trap"
+
+
+def _drop_side_exits(
+    backwards: nx.DiGraph, choices: list[int], successors: list[list[int]], ways_out: set[int]
+) -> None:
+    for index in choices:
+        for way_out in ways_out.intersection(successors[index]):
+            backwards.remove_edge(way_out, index)
+            if not nx.has_path(backwards, END, index):
+                backwards.add_edge(way_out, index)
+
+
+def find_polling_loops(routine: Routine) -> set[BasicBlock]:
+    """The blocks that branch back in a loop whose end depends on what other threads, or the clock, do."""
+    polled = _polled_registers(routine)
+    if not polled:
+        return set()
+    successors, blocks = routine.successors(), routine.blocks
+
+    def leaves_on_poll(index: int, first: int, last: int) -> bool:
+        leaves = any(not first <= successor <= last for successor in successors[index])
+        return leaves and bool(blocks[index].operations) and blocks[index].operations[-1].guard in polled
+
+    return {
+        blocks[last]
+        for last, following in enumerate(successors)
+        for first in following
+        if any(leaves_on_poll(index, first, last) for index in range(first, last + 1))
+    }
+
+
+def _polled_registers(routine: Routine) -> set[Register]:
+    polled = {result for op in routine.operations() if op.form.effect is Effect.POLL for result in op.results}
+    known = 0
+    while len(polled) > known:
+        known = len(polled)
+        for operation in routine.operations():
+            if not polled.isdisjoint(operation.sources):
+                polled.update(operation.results)
+    return polled

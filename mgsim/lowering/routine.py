@@ -1,0 +1,89 @@
+"""A function as basic blocks of operations: what the passes work on."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from mgsim.isa.costs import Cost, Work
+from mgsim.isa.operations import Constant, Operation, Source, bind, storage_of
+from mgsim.ptx import program as ptx
+
+# The calling convention's registers, which all routines share.
+STACK = ptx.Register("%stack", "u32")
+ARGUMENTS = ptx.Register("%arguments", "u64")
+LINK = ptx.Register("%link", "u32")
+CONVENTION = frozenset((STACK, ARGUMENTS, LINK))
+FREE = Cost(Work.FREE)
+_NEVER_FALLS_THROUGH = frozenset(("exit", "trap", "mgsim.branch", "mgsim.jump", "mgsim.return"))
+
+
+@dataclass(eq=False)
+class BasicBlock:
+    label: ptx.Label
+    operations: list[Operation] = field(default_factory=list)
+    instructions: list[ptx.Instruction] = field(default_factory=list)
+    """The PTX instructions that count as issued each time a warp enters it, whatever the passes make of them."""
+    callees: tuple[ptx.Function, ...] = ()
+    """If it ends with a call."""
+    may_unroll: bool = True
+
+    @property
+    def falls_through(self) -> bool:
+        last = self.operations[-1] if self.operations else None
+        return last is None or last.guard is not None or last.form.opcode not in _NEVER_FALLS_THROUGH
+
+    @property
+    def targets(self) -> tuple[ptx.Label, ...]:
+        return self.operations[-1].targets if self.operations else ()
+
+
+@dataclass(eq=False)
+class Routine:
+    function: ptx.Function
+    blocks: list[BasicBlock]
+    frame_bytes: int = 0
+    """Its local variables."""
+    call_bytes: int = 0
+    """The most that it pushes for one call."""
+    has_alloca: bool = False
+
+    def operations(self) -> Iterator[Operation]:
+        return (operation for block in self.blocks for operation in block.operations)
+
+    def successors(self) -> list[list[int]]:
+        """For each block, by position. A call counts as falling through."""
+        position = {block.label: index for index, block in enumerate(self.blocks)}
+        return [
+            [position[label] for label in block.targets] + [index + 1] * block.falls_through
+            for index, block in enumerate(self.blocks)
+        ]
+
+    def write_counts(self) -> Counter[ptx.Register]:
+        return Counter([register for operation in self.operations() for register in operation.results])
+
+    def read_counts(self) -> Counter[ptx.Register]:
+        return Counter([register for operation in self.operations() for register in operation.reads()])
+
+
+def temporary(type: str) -> ptx.Register:
+    return ptx.Register("%temporary", type)
+
+
+def synthesize(origin: ptx.Instruction, opcode: str, *operands: ptx.Operand, cost: Cost | None = None) -> Operation:
+    """An operation of lowering's own, which has the line of `origin`."""
+    (operation,) = bind(ptx.Instruction(opcode, operands, origin.line), lambda _name, _type: STACK)
+    operation.origin, operation.cost = origin, cost or operation.cost
+    return operation
+
+
+def rewritten(old: Operation, opcode: str, results: list[ptx.Register], sources: list[Source]) -> Operation:
+    """Another instruction of scalar operands in the place of `old`, under its guard."""
+    stand_ins = [temporary("pred" if storage_of(s) == 1 else f"b{storage_of(s)}") for s in sources]
+    new = synthesize(old.origin, opcode, *results, *stand_ins)
+    return replace(new, sources=sources, guard=old.guard, guard_negated=old.guard_negated)
+
+
+def literal_of(source: Source) -> int | None:
+    return source.value if isinstance(source, Constant) and source.base is None else None

@@ -1,0 +1,29 @@
+"""Makes basic blocks as long as they can be."""
+
+from __future__ import annotations
+
+from mgsim.isa.operations import Constant
+from mgsim.lowering.routine import BasicBlock, Routine
+
+
+def merge_blocks(routine: Routine) -> None:
+    """Labels that nothing jumps to, such as those of debug information, end no block."""
+    used = {label for block in routine.blocks for label in block.targets}
+    used |= {s.base for operation in routine.operations() for s in operation.sources if type(s) is Constant}
+    merged: list[BasicBlock] = routine.blocks[:1]
+    for block in routine.blocks[1:]:
+        previous = merged[-1]
+        if block.label in used or _ends_with_control(previous):
+            if block.label in used or block.operations or block.instructions or previous.falls_through:
+                merged.append(block)
+        else:
+            previous.operations += block.operations
+            previous.instructions += block.instructions
+            previous.callees, previous.may_unroll = block.callees, previous.may_unroll and block.may_unroll
+    routine.blocks = merged
+
+
+def _ends_with_control(block: BasicBlock) -> bool:
+    return bool(block.targets or block.callees) or any(
+        operation.form.opcode in ("exit", "trap", "mgsim.return") for operation in block.operations[-1:]
+    )

@@ -1,0 +1,159 @@
+"""One GPU's block dispatcher and SMs, as the system layer drives them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from mgsim.config import GpuConfig, MachineConfig
+from mgsim.core.faults import fault_error, whereabouts
+from mgsim.core.launch import LaunchSpec, RunningGrid
+from mgsim.core.memory import AddressSpace
+from mgsim.core.port import make_port
+from mgsim.isa.state import Block
+from mgsim.native import address_of
+from mgsim.ptx.occupancy import Occupancy
+from mgsim.timing import quanta
+from mgsim.timing.grid_run import GridRun
+from mgsim.timing.sm import run_timed
+from mgsim.timing.state import MOST_BLOCKS_PER_SM, NEVER, Gpu, Run, Sm
+
+__all__ = ["Engine", "GridRun"]
+COOPERATIVE_WORKSPACE_BYTES = 64
+
+
+class Engine:
+    def __init__(self, config: MachineConfig, gpu: GpuConfig, memory: AddressSpace, index: int) -> None:
+        self.machine_config, self.config, self.memory, self.index = config, gpu, memory, index
+        period = Fraction(1_000_000) / Fraction(gpu.clock_mhz).limit_denominator(1000)
+        self._period_ps, self._period_divisor = period.as_integer_ratio()
+        self._resident: list[GridRun] = []
+        self._grid_ids = itertools.count(1)
+        self._busy_spans: list[tuple[int, int]] = []
+        self.busy_cycles = 0
+        """Those in which a grid, since finished, was running."""
+
+    def cycle_at(self, time_ps: int) -> int:
+        return time_ps * self._period_divisor // self._period_ps
+
+    def time_of(self, cycle: int) -> int:
+        """The first picosecond of a cycle."""
+        return -(-cycle * self._period_ps // self._period_divisor)
+
+    @property
+    def next_activity_ps(self) -> int | None:
+        """The least `until_ps` with which `advance` would do anything."""
+        cycle = self._gpu.cycle if self._resident else NEVER
+        return None if cycle == NEVER else self.time_of(cycle + self.config.timing.quantum_cycles)
+
+    def admit(
+        self, spec: LaunchSpec, occupancy: Occupancy, at_ps: int, *, timed: bool, priority: int = 0, stream: int = 0
+    ) -> GridRun:
+        """The grid may place blocks from `at_ps` on."""
+        limits, blocks = self.config.limits, math.prod(spec.grid)
+        # Exited warps make room early, and a cluster holds its memory until its last block ends.
+        most_resident = min(blocks, self.config.num_sms * limits.blocks_per_sm * math.prod(spec.cluster))
+        running = RunningGrid(spec, next(self._grid_ids), most_resident)
+        if spec.cooperative:
+            self._give_workspace(running)
+        # Each scheduler has its own registers, so what is left over in each is charged to the warps that fit.
+        share = limits.registers_per_sm // limits.schedulers_per_sm
+        run = Run(
+            timed=timed,
+            priority=priority,
+            stream=stream,
+            ready_cycle=self.cycle_at(at_ps - 1) + 1,
+            blocks=blocks,
+            warps=occupancy.warps,
+            registers_per_warp=share // (share // occupancy.registers_per_warp),
+            shared_bytes=occupancy.shared_bytes,
+            grid=running.grid,
+            storage=running.storage,
+        )
+        if timed:
+            self._gpu.run_timed = run_timed.address
+        quanta.enlist(self._gpu, run)
+        self._resident.append(GridRun(running, run))
+        return self._resident[-1]
+
+    def advance(self, until_ps: int, instruction_budget: int) -> list[GridRun]:
+        """Runs the quanta that end by `until_ps`, or stops early for the budget or for the grids that it returns."""
+        gpu = self._gpu
+        quanta.advance(gpu, min(self.cycle_at(until_ps), NEVER), instruction_budget)
+        if not gpu.needs_attention:
+            return []
+        ended = [grid for grid in self._resident if grid.run.blocks_done == grid.run.blocks or grid.run.failed_warp]
+        for grid in ended:
+            self._end(grid)
+        return ended
+
+    def note_write(self, address: int, nbytes: int, dirty: bool) -> None:
+        """Tells the L2 of an upload, which leaves it clean, or of a memset or a device's copy."""
+
+    def whereabouts(self, grid: GridRun) -> list[str]:
+        """How many of a resident grid's warps are at each line."""
+        return whereabouts(grid.running.spec, self._blocks_of(grid.run)) if grid.running else []
+
+    def _blocks_of(self, run: Run) -> Iterator[Block]:
+        for sm in (self._gpu.sms[index] for index in range(self.config.num_sms)):
+            tenants = (sm.tenants[slot] for slot in range(MOST_BLOCKS_PER_SM) if (sm.timed | sm.functional) >> slot & 1)
+            yield from (
+                tenant.block for tenant in tenants if tenant.block and address_of(tenant.run) == address_of(run)
+            )
+
+    def _give_workspace(self, running: RunningGrid) -> None:
+        """`grid.sync()` finds its counter through two of the environment registers."""
+        workspace = self.memory.allocate(COOPERATIVE_WORKSPACE_BYTES, self.index, "a cooperative grid's workspace")
+        running.grid.environment[1], running.grid.environment[2] = divmod(workspace.address, 1 << 32)
+
+    def _end(self, grid: GridRun) -> None:
+        run = grid.run
+        if run.failed_warp and grid.running:
+            grid.error = fault_error(grid.running.spec, run.failed_warp, run.fault)
+        quanta.strike_off(self._gpu, run, run.last_cycle)
+        self._resident.remove(grid)
+        start, end = run.start_cycle, run.last_cycle + self._cycles(self.config.system.kernel_end_ns)
+        grid.start_ps, grid.end_ps, grid.cycles = self.time_of(start), self.time_of(end), end - start
+        grid.close()
+        self._count_busy(start, end)
+
+    def _count_busy(self, start: int, end: int) -> None:
+        spans = self._busy_spans
+        while spans and spans[-1][1] >= start:
+            earlier_start, earlier_end = spans.pop()
+            self.busy_cycles -= earlier_end - earlier_start
+            start, end = min(start, earlier_start), max(end, earlier_end)
+        spans.append((start, end))
+        self.busy_cycles += end - start
+
+    def _cycles(self, ns: float) -> int:
+        return round(ns * self.config.clock_mhz / 1000)
+
+    @cached_property
+    def _gpu(self) -> Gpu:
+        config, limits, system = self.config, self.config.limits, self.config.system
+        sms = Sm.array(config.num_sms)
+        table = sms.numpy()
+        table["index"], table["timed_wake"] = np.arange(config.num_sms), NEVER
+        table["free_warps"], table["free_blocks"] = limits.warps_per_sm, limits.blocks_per_sm
+        table["free_registers"], table["free_shared_bytes"] = limits.registers_per_sm, limits.shared_bytes_per_sm
+        return Gpu(
+            port=make_port(config, self.memory, self.index),
+            sms=sms,
+            wakes=np.full(config.num_sms, NEVER, np.int64),
+            room=np.zeros(config.num_sms, np.int32),
+            num_sms=config.num_sms,
+            schedulers_per_sm=limits.schedulers_per_sm,
+            quantum=config.timing.quantum_cycles,
+            cycle=NEVER,
+            dispatch_cycle=NEVER,
+            start_cycles=self._cycles(system.kernel_start_ns),
+            refill_cycles=self._cycles(system.block_refill_ns),
+            block_interval_cycles=system.block_interval_ns * config.clock_mhz / 1000,
+            last_sm=config.num_sms - 1,
+        )

@@ -1,0 +1,45 @@
+"""A grid, from its admission to a GPU until its results are all that is left."""
+
+from __future__ import annotations
+
+from mgsim.core.launch import RunningGrid
+from mgsim.errors import Error
+from mgsim.timing.state import Run
+
+Statistics = dict[str, float | int | str]
+
+
+class GridRun:
+    def __init__(self, running: RunningGrid, run: Run) -> None:
+        self.running: RunningGrid | None = running
+        self.run = run
+        self.start_ps = self.end_ps = self.cycles = 0
+        self.error: Error | None = None
+        self._final_counts: dict[str, int] = {}
+
+    @property
+    def warp_instructions(self) -> int:
+        return self._count("issued")
+
+    @property
+    def thread_instructions(self) -> int:
+        return self._count("threads")
+
+    @property
+    def blocks_done(self) -> int:
+        return self.run.blocks_done
+
+    def statistics(self) -> Statistics:
+        return {
+            "cycles": self.cycles,
+            "warp_instructions": self.warp_instructions,
+            "thread_instructions": self.thread_instructions,
+        }
+
+    def close(self) -> None:
+        """Keeps the counts, and lets the threads' memory go."""
+        self._final_counts = {column: self._count(column) for column in ("issued", "threads")}
+        self.running = None
+
+    def _count(self, column: str) -> int:
+        return self.running.count(column) if self.running else self._final_counts[column]

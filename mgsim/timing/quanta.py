@@ -1,0 +1,87 @@
+"""The loop over time. Each SM runs for a quantum before the next does, and idle quanta are skipped."""
+
+from __future__ import annotations
+
+from mgsim.native import Entry, address_of, call, compiled, lowest_bit, view
+from mgsim.timing.dispatcher import dispatch
+from mgsim.timing.functional import run_functional
+from mgsim.timing.state import NEVER, Gpu, Run
+from mgsim.timing.tenancy import move_out
+
+ROTATION = 7919
+"""A prime, so that every SM is first in turn."""
+
+
+@Entry
+def advance(gpu: Gpu, until: int, budget: int) -> None:
+    """Runs the whole quanta that end by `until`."""
+    gpu.budget, gpu.needs_attention = budget, False
+    while gpu.cycle + gpu.quantum <= until and gpu.budget > 0 and not gpu.needs_attention:
+        end = gpu.cycle + gpu.quantum
+        if gpu.dispatch_cycle < end:
+            dispatch(gpu, end)
+        wake = _run_sms(gpu, gpu.cycle, end)
+        wake = max(min(wake, gpu.dispatch_cycle), end)
+        gpu.cycle = wake - wake % gpu.quantum if wake < NEVER else NEVER
+
+
+@compiled
+def _run_sms(gpu: Gpu, start: int, end: int) -> int:
+    """The SM that goes first changes, as it finds the shared queues emptiest."""
+    earliest, index = NEVER, start // gpu.quantum * ROTATION % gpu.num_sms
+    for _ in range(gpu.num_sms):
+        index = index + 1 if index + 1 < gpu.num_sms else 0
+        if gpu.wakes[index] < end:
+            sm = gpu.sms[index]
+            if sm.timed_wake < end:
+                sm.timed_wake = call(gpu.run_timed, gpu, sm, start, end)
+            gpu.wakes[index] = min(sm.timed_wake, run_functional(gpu, sm, end))
+        earliest = min(earliest, gpu.wakes[index])
+    return earliest
+
+
+@Entry
+def enlist(gpu: Gpu, run: Run) -> None:
+    if not gpu.runs or run.priority < gpu.runs.priority:
+        run.next, gpu.runs = gpu.runs, run
+    else:
+        before = gpu.runs
+        while before.next and before.next.priority <= run.priority:
+            before = before.next
+        run.next, before.next = before.next, run
+    gpu.dispatch_cycle = min(gpu.dispatch_cycle, run.ready_cycle)
+    gpu.cycle = min(gpu.cycle, run.ready_cycle - run.ready_cycle % gpu.quantum)
+
+
+@Entry
+def strike_off(gpu: Gpu, run: Run, cycle: int) -> None:
+    """Takes a grid off the GPU, with any blocks that it still has."""
+    if run.blocks_done < run.blocks:
+        _evict(gpu, run, cycle)
+    if address_of(gpu.runs) == address_of(run):
+        gpu.runs = run.next
+    else:
+        before = gpu.runs
+        while address_of(before.next) != address_of(run):
+            before = before.next
+        before.next = run.next
+    run.next = view(Run, 0)
+    if not gpu.runs:
+        gpu.cycle = NEVER
+
+
+@compiled
+def _evict(gpu: Gpu, run: Run, cycle: int) -> None:
+    done = run.blocks_done
+    for index in range(gpu.num_sms):
+        sm = gpu.sms[index]
+        left = sm.timed | sm.functional
+        while left:
+            slot = lowest_bit(left)
+            left &= left - 1
+            if address_of(sm.tenants[slot].run) == address_of(run):
+                sm.evicted |= sm.timed & ~sm.arrived & 1 << slot
+                sm.arrived &= ~(1 << slot)
+                move_out(gpu, sm, slot, cycle)
+    run.blocks_done = done
+    gpu.cycle = min(gpu.cycle, cycle - cycle % gpu.quantum + gpu.quantum)

@@ -1,0 +1,108 @@
+"""What a GPU's dispatcher and SMs share. Times are cycles of the GPU's own clock."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from mgsim.core.storage import Storage
+from mgsim.isa.state import Block, Fault, Grid, Port, Warp
+from mgsim.native import INLINE, Array, Struct, f64, i32, i64
+
+NEVER = 1 << 60
+MOST_BLOCKS_PER_SM = 63
+"""Each has a bit in a signed 64-bit mask."""
+
+
+class Run(Struct):
+    """A resident grid."""
+
+    grid: Grid
+    storage: Storage
+    next: Run
+    """In order of priority, then of arrival."""
+    timed: i64
+    priority: i64
+    stream: i64
+    ready_cycle: i64
+    start_cycle: i64
+    """When its first block was placed."""
+    last_cycle: i64
+    """When the latest of its finished blocks ended."""
+    blocks: i64
+    blocks_placed: i64
+    blocks_done: i64
+    warps: i64
+    """This and the next two are what one block takes."""
+    registers_per_warp: i64
+    shared_bytes: i64
+    failed_warp: Warp
+    fault: Annotated[Fault, INLINE]
+    host_model: i64
+    """The SM model's own record of this grid."""
+
+
+class Tenant(Struct):
+    """A block's place on an SM."""
+
+    run: Run
+    block: Block
+    """Null until a functional block first runs, and again once it has run to its end."""
+    number: i64
+    wake: i64
+    """When it may start. For a functional block: when it next runs, or when it ends."""
+    warps: i32
+    """How many it still holds room for."""
+    has_run: i32
+
+
+class Sm(Struct):
+    index: i64
+    timed: i64
+    """This and the next three are masks of tenants."""
+    functional: i64
+    arrived: i64
+    """Timed tenants that the SM model has not seen yet."""
+    evicted: i64
+    """Timed tenants whose grid was killed; the SM model must forget their warps without touching them."""
+    timed_wake: i64
+    functional_cycle: i64
+    free_warps: i64
+    free_registers: i64
+    free_shared_bytes: i64
+    free_blocks: i64
+    freed_cycle: i64
+    """When room was last given back."""
+    endings: i64
+    endings_used: i64
+    ending_cycles: Annotated[Array[i64], MOST_BLOCKS_PER_SM]
+    """Of the blocks that have ended since the dispatcher last looked."""
+    tenants: Annotated[Array[Tenant], MOST_BLOCKS_PER_SM]
+
+
+class Gpu(Struct):
+    port: Port
+    sms: Array[Sm]
+    wakes: Array[i64]
+    """For each SM, the first cycle in which it has anything to do."""
+    room: Array[i32]
+    """For each SM, how many more blocks of the grid being placed it can take."""
+    runs: Run
+    num_sms: i64
+    schedulers_per_sm: i64
+    quantum: i64
+    cycle: i64
+    """The start of the next quantum in which anything happens."""
+    dispatch_cycle: i64
+    """When the dispatcher should next look for room."""
+    dispatcher_busy_until: f64
+    start_cycles: i64
+    refill_cycles: i64
+    block_interval_cycles: f64
+    last_sm: i64
+    budget: i64
+    """How many more operations may run before Python is asked again."""
+    needs_attention: i64
+    run_timed: i64
+    """The address of the SM model: `next_wake = run_timed(gpu, sm, start, end)`."""
+    host_model: i64
+    """The SM model's own state."""

@@ -1,0 +1,75 @@
+"""The room that blocks take on an SM, and give back."""
+
+from __future__ import annotations
+
+from mgsim.core.storage import end_block
+from mgsim.isa.state import Block, Fault, Warp
+from mgsim.native import address_of, compiled, copy_bytes, lowest_bit, view
+from mgsim.timing.state import Gpu, Run, Sm
+
+FAULT_BYTES = Fault.sizeof()
+
+
+@compiled
+def room_on(sm: Sm, run: Run) -> int:
+    """How many more of the grid's blocks fit."""
+    room = min(sm.free_blocks, min(sm.free_warps, sm.free_registers // run.registers_per_warp) // run.warps)
+    return min(room, sm.free_shared_bytes // run.shared_bytes) if run.shared_bytes else room
+
+
+@compiled
+def move_in(sm: Sm, run: Run, number: int, block: Block, cycle: int) -> None:
+    slot = lowest_bit(~(sm.timed | sm.functional))
+    tenant = sm.tenants[slot]
+    tenant.run, tenant.block, tenant.number, tenant.wake = run, block, number, cycle
+    tenant.warps, tenant.has_run = run.warps, False
+    sm.free_blocks -= 1
+    sm.free_warps -= run.warps
+    sm.free_registers -= run.warps * run.registers_per_warp
+    sm.free_shared_bytes -= run.shared_bytes
+    if run.timed:
+        sm.timed |= 1 << slot
+        sm.arrived |= 1 << slot
+        sm.timed_wake = min(sm.timed_wake, cycle)
+    else:
+        sm.functional |= 1 << slot
+
+
+@compiled
+def give_back_warps(gpu: Gpu, sm: Sm, slot: int, warps: int, cycle: int) -> None:
+    """A warp that exits frees its place at once, though its block goes on."""
+    tenant = sm.tenants[slot]
+    tenant.warps -= warps
+    sm.free_warps += warps
+    sm.free_registers += warps * tenant.run.registers_per_warp
+    sm.freed_cycle = max(sm.freed_cycle, cycle)
+    gpu.dispatch_cycle = min(gpu.dispatch_cycle, cycle)
+
+
+@compiled
+def move_out(gpu: Gpu, sm: Sm, slot: int, cycle: int) -> None:
+    """The block has ended."""
+    tenant = sm.tenants[slot]
+    run = tenant.run
+    give_back_warps(gpu, sm, slot, tenant.warps, cycle)
+    sm.free_blocks += 1
+    sm.free_shared_bytes += run.shared_bytes
+    sm.timed &= ~(1 << slot)
+    sm.functional &= ~(1 << slot)
+    sm.ending_cycles[sm.endings] = cycle
+    sm.endings += 1
+    if tenant.block:
+        end_block(run.storage, tenant.block)
+        tenant.block = view(Block, 0)
+    run.blocks_done += 1
+    run.last_cycle = max(run.last_cycle, cycle)
+    gpu.needs_attention |= run.blocks_done == run.blocks
+
+
+@compiled
+def fail(gpu: Gpu, run: Run, warp: Warp, cycle: int) -> None:
+    """Keeps the grid's first fault, for which Python kills it at the end of the quantum."""
+    if not run.failed_warp:
+        run.failed_warp, run.last_cycle = warp, max(run.last_cycle, cycle)
+        copy_bytes(address_of(run.fault), address_of(gpu.port.fault), FAULT_BYTES)
+    gpu.needs_attention = True
