@@ -1,3 +1,36 @@
-"""mgsim: a discrete-event multi-GPU simulator that runs PTX."""
+"""mgsim: a discrete-event multi-GPU simulator that runs PTX. docs/api.md describes these names."""
+
+from mgsim.errors import (
+    ConfigError,
+    DeadlockError,
+    Error,
+    KernelFault,
+    LaunchError,
+    LimitError,
+    MgsimWarning,
+    OutOfMemoryError,
+    PtxError,
+    ScenarioError,
+    ToolError,
+    UnsupportedError,
+    UsageError,
+)
+from mgsim.system.arguments import Local
+from mgsim.system.arrays import DeviceArray
+from mgsim.system.device import Device
+from mgsim.system.event import Event
+from mgsim.system.kernel import Kernel
+from mgsim.system.launch import Launch
+from mgsim.system.module import Module
+from mgsim.system.operation import Operation
+from mgsim.system.simulator import Simulator
+from mgsim.system.stream import Stream
+from mgsim.system.threads import HostThread
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "ConfigError", "DeadlockError", "Device", "DeviceArray", "Error", "Event", "HostThread", "Kernel", "KernelFault",
+    "Launch", "LaunchError", "LimitError", "Local", "MgsimWarning", "Module", "Operation", "OutOfMemoryError",
+    "PtxError", "ScenarioError", "Simulator", "Stream", "ToolError", "UnsupportedError", "UsageError",
+]  # fmt: skip

@@ -26,11 +26,11 @@ class Kernel:
     def __init__(self, module: Module, name: str) -> None:
         self.module, self.device, self.name = module, module.device, name
         gpu = self.device._gpu
-        self._executable = module._loaded.executable(name)
-        self._function = self._executable.function
-        self.parameters = cast(tuple[Variable, ...], self._function.parameters)
         self.resources = gpu.machine.resource_finder(gpu).of(module._program, name)
         """All that ptxas reports."""
+        self._executable = module._loaded.executable(name, self.resources)
+        self._function = self._executable.function
+        self.parameters = cast(tuple[Variable, ...], self._function.parameters)
         self.registers = self.resources.registers
         self.static_shared_bytes = self.resources.static_shared_bytes
         self.local_bytes = self.resources.stack_bytes
