@@ -28,6 +28,7 @@ _FIELD = re.compile(r"(\d+(?:\+\d+)*) (?:bytes )?([a-z][a-z ]*[a-z])")
 class Report:
     status: int
     output: str
+    options: tuple[str, ...] = ()
 
     def fields(self, kernel: str) -> dict[str, int]:
         """The kernel's figures by ptxas's words for them, as in `registers`, `smem` and `spill stores`."""
@@ -62,7 +63,8 @@ def find(config: PtxasConfig) -> list[Path]:
 def run(program: Path, options: Sequence[str], text: str, timeout_s: float) -> Report:
     key = cache.digest(toolkit.identity(program), *options, text)
     if stored := cache.read("ptxas", key):
-        return Report(*json.loads(stored))
+        status, output = json.loads(stored)
+        return Report(status, output, tuple(options))
     with tempfile.TemporaryDirectory(prefix="mgsim-") as folder:
         Path(folder, INPUT_NAME).write_text(text)
         try:
@@ -83,4 +85,4 @@ def run(program: Path, options: Sequence[str], text: str, timeout_s: float) -> R
     is_about_the_input = re.search(r", line \d+;|gpu-name|Unresolved extern|32-Bit", done.stdout)
     if done.returncode == 0 or (done.returncode == _REFUSED_STATUS and is_about_the_input):
         cache.write("ptxas", key, json.dumps([done.returncode, done.stdout]).encode())
-    return Report(done.returncode, done.stdout)
+    return Report(done.returncode, done.stdout, tuple(options))

@@ -128,8 +128,8 @@ class ResourceFinder:
         if report.status or "registers" not in fields:
             raise self._failure(report, kernel, needed.module)
         shared_bytes = fields.get("smem", 0)
-        if any(name.startswith("__cudaCDP") for name in needed.names):
-            # Under --compile-only, what is declared outside the kernel is left to the linker.
+        if "--compile-only" in report.options:
+            # What is declared outside the kernel is left to the linker.
             shared_bytes = max(shared_bytes, packed_bytes(_variables(kernel, needed), "shared"))
         return Resources(
             registers=fields["registers"],

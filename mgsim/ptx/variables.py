@@ -19,14 +19,17 @@ _PROPERTY = re.compile(r"\b(\w++)\s*+=\s*(\w+)")
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 
 
-class _Elements(dict[str, bytes]):
-    """The bytes of each distinct element, so that a long list costs little more than splitting it."""
+class _Elements(dict[str, str]):
+    """The bytes of each distinct element, so that a long list costs little more than splitting it.
+
+    They are kept as Latin-1 text, which Python joins several times faster than bytes, and in far less memory.
+    """
 
     def __init__(self, type: str) -> None:
         self.is_float, self.nbytes = type[0] == "f", TYPE_BYTES[type]
         self.addresses: dict[str, Name] = {}
 
-    def __missing__(self, text: str) -> bytes:
+    def __missing__(self, text: str) -> str:
         value: Value
         if match := _SIGNED_LITERAL.fullmatch(text):
             value = constants.signed_literal(match[1])
@@ -36,7 +39,7 @@ class _Elements(dict[str, bytes]):
             if value.negated or value.index is not None:
                 raise Mistake("an initial value is a constant, or an address plus a constant")
             self.addresses[text], value = value, Whole(0)
-        self[text] = self._encoded(value)
+        self[text] = self._encoded(value).decode("latin-1")
         return self[text]
 
     def _encoded(self, value: Whole | Real) -> bytes:
@@ -79,7 +82,7 @@ class _InitialValue:
     def _append(self, texts: list[str]) -> None:
         elements, start = self._elements, len(self.data)
         try:
-            self.data += b"".join(map(elements.__getitem__, texts))
+            self.data += "".join(map(elements.__getitem__, texts)).encode("latin-1")
         except Mistake as mistake:
             wrong = next(index for index, text in enumerate(texts) if text not in elements)
             mistake.offset += sum(map(len, texts[:wrong])) + wrong

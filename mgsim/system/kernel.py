@@ -78,7 +78,8 @@ class Kernel:
         return self._occupancies[key]
 
     def _place(self, line: int = 0) -> Place:
-        return Place(self.module.file, line or self._function.line)
+        place = self.module._program.place(line or self._function.line)
+        return Place(place.file, place.line)
 
     def _prepare(
         self, grid: Dim3, block: Dim3, args: Sequence[Any], shared_bytes: int, cooperative: bool, cluster: Dim3 | None

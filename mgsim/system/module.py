@@ -8,6 +8,7 @@ from mgsim.core.module import LoadedModule
 from mgsim.errors import UsageError
 from mgsim.ptx import program
 from mgsim.ptx.names import find_kernel, find_variable
+from mgsim.ptx.summary import space_bytes
 from mgsim.system.arrays import DeviceArray, checked_dtype
 from mgsim.system.kernel import Kernel
 from mgsim.system.observers import observed
@@ -22,10 +23,7 @@ class Module:
     def __init__(self, device: Device, parsed: program.Module) -> None:
         self.device, self._program = device, parsed
         self.file, self.ptx_version, self.target = parsed.file, parsed.version, parsed.target
-        self.global_bytes, self.constant_bytes = (
-            sum(v.nbytes for v in parsed.variables.values() if v.space == space and v.type != "texref")
-            for space in ("global", "const")
-        )
+        self.global_bytes, self.constant_bytes = space_bytes(parsed, "global"), space_bytes(parsed, "const")
         gpu = device._gpu
         self._loaded = LoadedModule(
             with_arguments_as_parameters(parsed), gpu.machine.memory, gpu.index, gpu.machine_config
