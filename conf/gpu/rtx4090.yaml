@@ -14,6 +14,7 @@ clock_mhz: 2520  # specifications: boost clock
 memory_bytes: 25769803776  # specifications
 
 limits:  # where CUDA's technical specifications for compute capability 8.9 differ from 9.0
+  barriers_per_sm: null
   warps_per_sm: 48
   blocks_per_sm: 24
   shared_bytes_per_sm: 102400
