@@ -87,6 +87,8 @@ class Channel:
 def _relation(before: Operation, after: Operation) -> str:
     if before._stream is after._stream:
         return "stream"
+    if before.kind == after.kind == "collective":
+        return "collective"
     return "event" if after.kind == "wait" and before.kind == "record" else "default_stream"
 
 

@@ -16,6 +16,7 @@ from omegaconf import DictConfig
 from mgsim.config import MachineConfig, compose_machine, machine_from
 from mgsim.errors import ConfigError, UsageError
 from mgsim.system.arrays import DeviceArray, checked_dtype, checked_shape, host_array
+from mgsim.system.collectives import Communicator
 from mgsim.system.device import Device
 from mgsim.system.machine import Machine
 from mgsim.system.observers import observed
@@ -102,6 +103,10 @@ class Simulator:
         if not inspect.isgenerator(body):
             raise UsageError(f"a host thread is a generator, made by calling a function that yields, not {body!r}")
         return HostThread(self._host, body, body.__name__ if name is None else name)
+
+    def communicator(self, devices: Iterable[Device] | None = None) -> Communicator:
+        """A group of GPUs, all by default, for collectives. Their order gives their ranks."""
+        return Communicator(self._machine, self.devices if devices is None else devices)
 
     def pinned(self, array: Any) -> np.ndarray:
         """A page-locked copy. Views of it are pinned too, and any other NumPy array is pageable."""

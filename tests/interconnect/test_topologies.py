@@ -4,10 +4,10 @@ import pytest
 import simpy
 
 from mgsim.config import compose_machine
+from mgsim.core.memory import HOST
 from mgsim.errors import ConfigError
 from mgsim.system.interconnect import Fabric
 
-HOST = -1
 SHIPPED = ["nvswitch", "pcie", "dgx1", "ring", "mesh", "grid", "infiniband"]
 
 

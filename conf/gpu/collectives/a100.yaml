@@ -4,16 +4,16 @@ defaults:
   - _self_
 
 ll:
-  base_ns: 8500
+  base_ns: 8050
   hop_ns: 670
   slice_ns: 120
   max_gb_s: 87.7  # NCCL's tuning table
 ll128:
-  base_ns: 11500
+  base_ns: 11050
   hop_ns: 740
   slice_ns: 2200
 simple:
-  base_ns: 30000
+  base_ns: 29500
   slice_ns: 560
 
 link_efficiency: 0.89  # rings reach 235 GB/s

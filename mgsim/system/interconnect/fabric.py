@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import simpy
 
 from mgsim.config import MachineConfig
+from mgsim.core.memory import HOST
 from mgsim.system.interconnect.flows import GB_S, Channel, FlowScheduler, Route
 from mgsim.system.interconnect.routing import Router
 from mgsim.system.interconnect.wiring import pcie_gb_s, wire
@@ -63,9 +64,9 @@ class Fabric:
         """The nodes on the way, both ends included."""
         if source == destination:
             return []
-        if source < 0:
+        if source == HOST:
             return self.router.from_host(f"gpu{destination}")
-        if destination < 0:
+        if destination == HOST:
             return self.router.from_host(f"gpu{source}")[::-1]
         return self.router.between(f"gpu{source}", f"gpu{destination}")
 
@@ -96,7 +97,7 @@ class Fabric:
 
     def _copy_route(self, source: int, destination: int, direct: bool) -> Route:
         route = self.route(source, destination)
-        if min(source, destination) < 0 or source == destination:
+        if HOST in (source, destination) or source == destination:
             return route
         over_network = any(channel.kind == "network" for channel, _ in route.shares)
         if over_network or (direct and self.can_access_peer(source, destination)):
@@ -105,7 +106,7 @@ class Fabric:
 
     def _staged_route(self, source: int, destination: int) -> Route:
         """Up to the host and down again, in pipelined pieces."""
-        up, down = self.path(source, -1), self.path(-1, destination)
+        up, down = self.path(source, HOST), self.path(HOST, destination)
         across = self.router.between(up[-1], down[0])
         channels = [edge["channel"] for part in (up, across, down) for edge in self.router.edges(part)]
         ports = [self._config.gpu_of(index).links for index in (source, destination)]
