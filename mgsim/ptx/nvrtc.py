@@ -20,8 +20,14 @@ _HEADER_NAMES = "assert float limits math stddef stdint stdio stdlib string".spl
 _OLDEST_TARGET = 75
 _INCLUDE = re.compile(rb'^\W{0,3}[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n\0]+)|\w)', re.MULTILINE)
 _FIRST_ERROR = re.compile(r"^(.+)\((\d+)\): (?:catastrophic )?error", re.MULTILINE)
-_NEEDS_DEVICE_RUNTIME = re.compile(r'device-side kernel launch|separate compilation|identifier "cuda\w+" is undefined')
-_DEVICE_RUNTIME = ("-rdc=true", "--pre-include=cuda_device_runtime_api.h")
+# Options that change the PTX of files that do not need them, so each is added only when NVRTC complains.
+_REMEDIES = {
+    r'device-side kernel launch|separate compilation|identifier "cuda\w+" is undefined': (
+        "-rdc=true",
+        "--pre-include=cuda_device_runtime_api.h",
+    ),
+    r"-default-device": ("-default-device",),
+}
 _SHOWN_LINES = 40
 
 
@@ -68,8 +74,9 @@ def _run(library: Path, source: bytes, name: str, options: Sequence[str]) -> byt
         log = _output(nvrtc, program, "ProgramLog").decode(errors="replace")
     finally:
         nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    if _NEEDS_DEVICE_RUNTIME.search(log) and _DEVICE_RUNTIME[-1] not in options:
-        return _run(library, source, name, [*options, *_DEVICE_RUNTIME])
+    for complaint, remedy in _REMEDIES.items():
+        if re.search(complaint, log) and remedy[-1] not in options:
+            return _run(library, source, name, [*options, *remedy])
     first = _FIRST_ERROR.search(log)
     shown = "".join(f"\n  {line}" for line in log.strip().splitlines()[:_SHOWN_LINES])
     place = Place(first[1], int(first[2])) if first else None
@@ -84,7 +91,7 @@ def compile_source(source: bytes, name: str, capability: int, config: NvrtcConfi
     search = [folder, *(Path(each).expanduser().absolute() for each in config.include_dirs)]
     includes = [*search, *toolkit.wheel_files("cu13/include", "cu13/include/cccl")]
     architecture = "90a" if capability == 90 else max(capability, _OLDEST_TARGET)
-    options = [f"-arch=compute_{architecture}", "-lineinfo", "-default-device", "--pre-include=math.h", *config.options]
+    options = [f"-arch=compute_{architecture}", "-lineinfo", "--pre-include=math.h", *config.options]
     options += (f"-I{path}" for path in includes)
 
     def make() -> bytes:

@@ -44,6 +44,15 @@ def test_a_kernel_can_launch_kernels(config):
     assert "__cudaCDP2LaunchDeviceV2" in ptx.load_image(source, "k.cu", config).functions
 
 
+def test_a_module_has_no_variables_but_its_own(config):
+    assert list(ptx.load_image(b"#include <stddef.h>\n__device__ int x;", "k.cu", config).variables) == ["x"]
+
+
+def test_a_helper_without_an_execution_space_is_device_code(config):
+    source = b"inline int twice(int x) { return 2 * x; } __global__ void k(int *p) { *p = twice(*p); }"
+    assert find_kernel(ptx.load_image(source, "k.cu", config), "k").body.statements
+
+
 def test_a_compile_error_names_the_line(config):
     with pytest.raises(ToolError, match=r"(?s)^k.CU:2: .*missing"):
         ptx.load_image(b"__global__ void k() {\n missing(); }", "k.CU", config)
