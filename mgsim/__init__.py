@@ -22,6 +22,7 @@ from mgsim.system.event import Event
 from mgsim.system.kernel import Kernel
 from mgsim.system.launch import Launch
 from mgsim.system.module import Module
+from mgsim.system.observers import Call
 from mgsim.system.operation import Operation
 from mgsim.system.simulator import Simulator
 from mgsim.system.stream import Stream
@@ -30,6 +31,7 @@ from mgsim.system.threads import HostThread
 __version__ = "0.1.0"
 
 __all__ = [
+    "Call",
     "ConfigError", "DeadlockError", "Device", "DeviceArray", "Error", "Event", "HostThread", "Kernel", "KernelFault",
     "Launch", "LaunchError", "LimitError", "Local", "MgsimWarning", "Module", "Operation", "OutOfMemoryError",
     "PtxError", "ScenarioError", "Simulator", "Stream", "ToolError", "UnsupportedError", "UsageError",

@@ -1,1 +1,11 @@
-"""Scenario files: reading, checking and replaying them."""
+"""Scenarios: what the host does, as a YAML file or a Python function.
+
+`document`, `statements` and `expressions` read a file, `steps/` defines what it can say, and `plan` checks and runs it.
+`recording/` writes one from any program.
+"""
+
+from mgsim.scenario.recording import Recorder
+from mgsim.scenario.scenario import Result, Scenario, load
+from mgsim.scenario.schema import json_schema
+
+__all__ = ["Recorder", "Result", "Scenario", "json_schema", "load"]

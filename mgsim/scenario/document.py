@@ -1,0 +1,149 @@
+"""YAML as a tree that knows its lines. Scalars stay text, and no tag or interpolation is ever acted on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from mgsim.errors import LimitError, Place, ScenarioError
+from mgsim.scenario import limits
+
+_LONGEST_SHOWN_LINE = 200
+
+
+@dataclass(slots=True)
+class Node:
+    value: str | list[Node] | dict[str, Node]
+    place: Place
+    """For a value of a mapping, the line of its key."""
+    quoted: bool = False
+    size: int = 1
+    height: int = 1
+
+    @property
+    def is_null(self) -> bool:
+        return not self.quoted and self.value in ("", "~", "null")
+
+    def text(self) -> str:
+        if not isinstance(self.value, str):
+            advice = "; quote text that starts with '{'" if isinstance(self.value, dict) else ""
+            raise ScenarioError(f"expected a single value{advice}", self.place)
+        return self.value
+
+    def items(self) -> list[Node]:
+        if self.is_null:
+            return []
+        if not isinstance(self.value, list):
+            raise ScenarioError("expected a list, with '- ' before each item", self.place)
+        return self.value
+
+    def mapping(self) -> dict[str, Node]:
+        if self.is_null:
+            return {}
+        if not isinstance(self.value, dict):
+            raise ScenarioError("expected 'key: value' lines", self.place)
+        return self.value
+
+
+def read_document(path: Path) -> Node:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.FILE_BYTES + 1)
+    except OSError as error:
+        raise ScenarioError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > limits.FILE_BYTES:
+        raise LimitError(f"{path} is larger than the limit of {limits.FILE_BYTES >> 20} MB for a scenario")
+    return _Builder(data.decode("utf-8-sig", errors="replace").rstrip("\0"), str(path)).document()
+
+
+class _Builder:
+    def __init__(self, text: str, file: str) -> None:
+        self.file, self.lines = file, text.splitlines()
+        self.events: Iterator[yaml.Event] = yaml.parse(text, yaml.CSafeLoader)
+        self.anchors: dict[str, Node] = {}
+        self.aliased = 0
+
+    def document(self) -> Node:
+        documents = []
+        try:
+            for event in self.events:
+                if isinstance(event, yaml.NodeEvent):
+                    documents.append(self._node(event, depth=1))
+        except yaml.MarkedYAMLError as error:
+            place = self._place(error.problem_mark)
+            raise ScenarioError(f"this is not valid YAML: {error.problem}{_advice(error, place)}", place) from None
+        except yaml.reader.ReaderError:
+            raise ScenarioError(f"{self.file} is not UTF-8 text: it holds control characters") from None
+        documents = [document for document in documents if not document.is_null]
+        if not documents:
+            raise ScenarioError("the scenario is empty; it starts with 'version: 1'", Place(self.file, 1))
+        if len(documents) > 1:
+            raise ScenarioError("a file holds one scenario; remove the '---' before this line", documents[1].place)
+        return documents[0]
+
+    def _place(self, mark: yaml.Mark | None) -> Place:
+        line = max(0, min(mark.line if mark else 0, len(self.lines) - 1))
+        return Place(self.file, line + 1, text=self.lines[line][:_LONGEST_SHOWN_LINE] if self.lines else "")
+
+    def _node(self, event: yaml.Event, depth: int) -> Node:
+        assert isinstance(event, yaml.NodeEvent)
+        place = self._place(event.start_mark)  # type: ignore[arg-type]
+        node = self._alias(event, place) if isinstance(event, yaml.AliasEvent) else Node("", place)
+        if depth + node.height > limits.NESTING:
+            raise LimitError(f"nested more deeply than the limit of {limits.NESTING} levels", place)
+        if isinstance(event, yaml.AliasEvent):
+            return node
+        if tag := getattr(event, "tag", None):
+            raise ScenarioError(f"YAML tags are not allowed: {tag}", place)
+        if isinstance(event, yaml.ScalarEvent):
+            node.value, node.quoted = event.value, bool(event.style)
+        else:
+            children = self._children(depth)
+            node.value = children if isinstance(event, yaml.SequenceStartEvent) else _paired(children)
+            node.size += sum(child.size for child in children)
+            node.height += max((child.height for child in children), default=0)
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def _children(self, depth: int) -> list[Node]:
+        children = []
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            children.append(self._node(event, depth + 1))
+        return children
+
+    def _alias(self, event: yaml.AliasEvent, place: Place) -> Node:
+        node = self.anchors.get(event.anchor or "")
+        if node is None:
+            raise ScenarioError(f"'*{event.anchor}' needs an anchor '&{event.anchor}' that ends before it", place)
+        self.aliased += node.size
+        if self.aliased > limits.ALIASED_VALUES:
+            raise LimitError(f"aliases repeat more than the limit of {limits.ALIASED_VALUES:,} values", place)
+        return Node(node.value, place, node.quoted, node.size, node.height)
+
+
+def _paired(children: list[Node]) -> dict[str, Node]:
+    mapping: dict[str, Node] = {}
+    for key, value in zip(children[::2], children[1::2], strict=True):
+        name = key.text()
+        if name in mapping:
+            first = mapping[name].place.line
+            raise ScenarioError(f"'{name}' is given twice, first at line {first}; is a '- ' missing?", key.place)
+        value.place = key.place
+        mapping[name] = value
+    return mapping
+
+
+def _advice(error: yaml.MarkedYAMLError, place: Place) -> str:
+    if "\t" in place.text:
+        return "; indent with spaces, not tabs"
+    if "mapping values" in (error.problem or ""):
+        return "; check the indentation, and quote a value that has a space after a colon"
+    if "flow" in (error.context or ""):
+        return "; inside [...] or {...}, quote an expression that has brackets or commas"
+    if "block mapping" in (error.context or ""):
+        return "; check the indentation, and quote a value that starts with a bracket or a quote"
+    return ""

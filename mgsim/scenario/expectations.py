@@ -1,0 +1,252 @@
+"""What a scenario expects of its results, of the order of its operations, and of their times."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mgsim.errors import Place, ScenarioError
+from mgsim.scenario.document import Node
+from mgsim.scenario.expressions import Evaluate, compile_expression, parse
+from mgsim.scenario.handles import Buffer, Packed
+from mgsim.scenario.keys import AMOUNT, ANY, ARRAY, Kind, as_list, buffer_of, key
+from mgsim.scenario.plan import Operations, Plan, PlanScope
+from mgsim.scenario.statements import Definition, Statement, Unroller, Vocabulary, refuse_too_many_steps
+from mgsim.scenario.values import check_size, exact_array, expected, is_plain, truth
+
+EXPECTATIONS = Vocabulary()
+_COUNTERS = ("nbytes", "cycles", "warp_instructions", "thread_instructions")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """On one expectation."""
+
+    place: Place
+    failure: str | None
+
+    @property
+    def passed(self) -> bool:
+        return self.failure is None
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.failure or 'holds'}" + (f"\n    {self.place.text.strip()}" * bool(self.place.text))
+
+
+@dataclass(frozen=True)
+class Span(Operations):
+    """Operations once the run is over. Before it, their figures are not numbers."""
+
+    attributes = ("issued_ns", "start_ns", "end_ns", "duration_ns", "busy_ns", "count", *_COUNTERS)
+
+    def _figures(self, name: str) -> list[float]:
+        return [getattr(operation, name, 0) for step in self.steps for operation in step.operations] or [math.nan]
+
+    @property
+    def intervals(self) -> list[tuple[float, float]]:
+        return list(zip(self._figures("start_ns"), self._figures("end_ns"), strict=True))
+
+    @property
+    def issued_ns(self) -> float:
+        return min(self._figures("issued_ns"))
+
+    @property
+    def start_ns(self) -> float:
+        return min(self._figures("start_ns"))
+
+    @property
+    def end_ns(self) -> float:
+        return max(self._figures("end_ns"))
+
+    @property
+    def duration_ns(self) -> float:
+        return self.end_ns - self.start_ns
+
+    @property
+    def busy_ns(self) -> float:
+        return sum(self._figures("duration_ns"))
+
+    @property
+    def count(self) -> int:
+        return len(self.steps)
+
+    def attribute(self, name: str) -> Any:
+        return sum(self._figures(name)) if name in _COUNTERS else super().attribute(name)
+
+    def __str__(self) -> str:
+        return f"'{self.name}' ({self.start_ns:,.0f} to {self.end_ns:,.0f} ns)"
+
+
+class _Outcome(PlanScope):
+    """Here a buffer's name stands for its final contents, or for zeros while the expectations are rehearsed."""
+
+    def __init__(self, plan: Plan, has_run: bool) -> None:
+        scope = plan.scope
+        super().__init__(scope.folder, scope.sms_by_gpu)
+        self.fixed, self.variables, self.work, self.inputs = (
+            scope.fixed,
+            dict(scope.variables),
+            scope.work,
+            scope.inputs,
+        )
+        self.arrays, self.has_run, self.sim = scope.arrays, has_run, plan.sim
+        self.contents: dict[Buffer, np.ndarray] = {}
+
+    def look_up(self, name: str) -> Any:
+        value = super().look_up(name)
+        if isinstance(value, Operations):
+            return Span(value.name, value.steps)
+        if isinstance(value, Packed):
+            return value.live if self.has_run else value.array
+        if not isinstance(value, Buffer):
+            return value
+        if not buffer_of(value).memory.has_data:
+            raise ScenarioError(f"{value} has no data")
+        if not self.has_run:
+            return np.broadcast_to(np.zeros((), value.dtype), check_size(value.shape))
+        if value not in self.contents:
+            self.contents[value] = value.peek()
+        return self.contents[value]
+
+    def look_further(self, name: str) -> Any:
+        if name != "makespan_ns":
+            return super().look_further(name)
+        return max((operation.end_ns for operation in self.sim.operations), default=0) if self.has_run else math.nan
+
+    def names(self) -> list[str]:
+        return [*super().names(), "makespan_ns"]
+
+
+@dataclass
+class Expectation(Definition):
+    def failure(self) -> str | None:
+        raise NotImplementedError
+
+
+def _condition(node: Node) -> Evaluate:
+    """Evaluates to nothing if it holds, or else to the reason, with the values that were compared."""
+    text = node.text()
+    holds, tree = compile_expression(text), parse(text)
+    sides = [tree.left, *tree.comparators] if isinstance(tree, ast.Compare) else []
+    shown = [ast.unparse(side) for side in sides if not isinstance(side, ast.Constant)]
+
+    def evaluate(scope: Any) -> str | None:
+        try:
+            if truth(holds(scope)):
+                return None
+        except ScenarioError as error:
+            if scope.has_run or not error.message.startswith("cannot evaluate"):
+                raise
+            return None  # such as a division by a result that is not there yet
+        values = ", ".join(f"{side} is {compile_expression(side)(scope)}" for side in shown)
+        return "this is false" + (f": {values}" if values else "")
+
+    return evaluate
+
+
+def _spans(value: Any) -> tuple[Span, ...]:
+    spans = as_list(value)
+    for span in spans:
+        if not isinstance(span, Span):
+            raise expected("the name of an operation", span)
+    if len(spans) < 2:
+        raise ScenarioError("name at least two operations, with commas between them")
+    return spans
+
+
+@EXPECTATIONS.define("values")
+@dataclass
+class Values(Expectation):
+    """Compares results. Two NaNs are equal."""
+
+    values: np.ndarray = key(ANY.then(exact_array), "A buffer, or an expression over buffers.")
+    equal: Any = key(ARRAY, "An .npy file, an expression, or one number for all.")
+    rtol: float = key(AMOUNT, "The difference that is allowed, relative to the expected value.", 0)
+    atol: float = key(AMOUNT, "The difference that is allowed besides.", 0)
+
+    def failure(self) -> str | None:
+        actual, wanted = self.values, exact_array(self.equal)
+        if is_plain(self.equal) and actual.dtype.kind not in "biu":
+            wanted = wanted.astype(actual.dtype)
+        if wanted.size == actual.size and 1 in (wanted.ndim, actual.ndim):
+            wanted = wanted.reshape(actual.shape)
+        if wanted.size != 1 and wanted.shape != actual.shape:
+            raise ScenarioError(f"the values have the shape {actual.shape}, and the expected ones {wanted.shape}")
+        wanted = np.broadcast_to(wanted.reshape(()), actual.shape) if wanted.size == 1 else wanted
+        right = (actual == wanted) | ((actual != actual) & (wanted != wanted))
+        if self.rtol or self.atol:
+            right = right | np.isclose(actual.astype(np.float64), wanted.astype(np.float64), self.rtol, self.atol)
+        if np.all(right):
+            return None
+        first = np.unravel_index(np.argmin(right), actual.shape)
+        where = f"[{', '.join(map(str, first))}]" if first else "the value"
+        wrong = actual.size - np.count_nonzero(right)
+        return f"{wrong:,} of {actual.size:,} values differ; {where} is {actual[first]!s}, not {wanted[first]!s}"
+
+
+@EXPECTATIONS.define("order")
+@dataclass
+class Order(Expectation):
+    """Each of some named operations ends before the next starts."""
+
+    order: tuple[Span, ...] = key(ANY.then(_spans), "Their names.")
+
+    def failure(self) -> str | None:
+        for first, second in itertools.pairwise(self.order):
+            if second.start_ns < first.end_ns:
+                return f"{second} starts before the end of {first}"
+        return None
+
+
+@EXPECTATIONS.define("overlap")
+@dataclass
+class Overlap(Expectation):
+    """At some moment, an operation of each name is running."""
+
+    overlap: tuple[Span, ...] = key(ANY.then(_spans), "Their names.")
+
+    def failure(self) -> str | None:
+        changes = [
+            change
+            for index, span in enumerate(self.overlap)
+            for start_ns, end_ns in span.intervals
+            if start_ns < end_ns
+            for change in ((start_ns, 1, index), (end_ns, -1, index))
+        ]
+        running = [0] * len(self.overlap)
+        for _, step, index in sorted(changes):
+            running[index] += step
+            if all(running):
+                return None
+        return f"these never run at once: {', '.join(map(str, self.overlap))}"
+
+
+@EXPECTATIONS.define("that")
+@dataclass
+class That(Expectation):
+    """Any condition on results and times."""
+
+    that: str | None = key(Kind({"type": ["string", "boolean"]}, _condition), "Such as `makespan_ns < 2e6`.")
+
+    def failure(self) -> str | None:
+        return self.that
+
+
+def judge(statements: list[Statement], plan: Plan, has_run: bool) -> list[Verdict]:
+    """Before the run this finds the mistakes in the expectations, and the verdicts mean nothing."""
+    scope, verdicts = _Outcome(plan, has_run), []
+
+    def visit(expectation: Expectation, _: Statement) -> None:
+        failure = expectation.failure()
+        verdicts.append(Verdict(expectation.place, failure and failure + unroller.context()))
+
+    unroller = Unroller(scope, visit)
+    if not has_run:
+        refuse_too_many_steps(statements, scope)
+    unroller.unroll(statements)
+    return verdicts

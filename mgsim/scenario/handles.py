@@ -1,0 +1,180 @@
+"""What declared names stand for while a scenario is planned. Each gets its API object when its step runs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mgsim.errors import ScenarioError
+from mgsim.scenario.values import Index, Value, member
+
+POINTER_BYTES = 8
+
+
+@dataclass(eq=False)
+class Resource(Value):
+    kind: str
+    name: str
+    gpu: int
+    _live: Any = field(default=None, init=False)
+
+    @property
+    def live(self) -> Any:
+        if self._live is None:
+            raise ScenarioError(f"{self} is used before the thread that declares it has done so")
+        return self._live
+
+    @live.setter
+    def live(self, created: Any) -> None:
+        self._live = created
+
+    def __str__(self) -> str:
+        return f"the {self.kind} '{self.name}'"
+
+
+@dataclass(eq=False)
+class Several(Value):
+    """Streams or events that were declared with a `count`."""
+
+    members: tuple[Resource, ...]
+    name: str
+    gpu: int
+
+    def item(self, index: Index) -> Any:
+        return member(self.members, index, self.name)
+
+    def __str__(self) -> str:
+        return f"all {len(self.members)} of '{self.name}' (choose one, as in {self.name}[0])"
+
+
+@dataclass(eq=False)
+class Memory(Resource):
+    """The allocation behind a buffer. Its API object is a device array or a NumPy array."""
+
+    nbytes: int = 0
+    where: str = "device"
+    has_data: bool = True
+    freed: bool = False
+    address: Callable[[], int] = field(init=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer(Value):
+    """A buffer, or a part of one."""
+
+    memory: Memory
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    offset: int = 0
+    pitches: tuple[int, ...] | None = None
+    """The bytes from one element to the next along each axis, if it is not dense."""
+
+    attributes = ("shape", "size", "nbytes")
+
+    @property
+    def gpu(self) -> int:
+        return self.memory.gpu
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def on_device(self) -> bool:
+        return self.memory.where == "device"
+
+    def item(self, index: Index) -> Buffer:
+        parts = index if isinstance(index, tuple) else (index,)
+        if len(parts) > len(self.shape):
+            raise ScenarioError(f"{self} has the shape {self.shape}, so it cannot take {len(parts)} indices")
+        offset, pitches = self.offset, []
+        shape: list[int] = []
+        for axis, pitch in enumerate(self.pitches or _dense(self.shape, self.dtype)):
+            part = parts[axis] if axis < len(parts) else slice(None)
+            start, stop = self._span(part, self.shape[axis])
+            offset += start * pitch
+            if isinstance(part, slice) or (not shape and axis == len(self.shape) - 1):
+                shape.append(stop - start)
+                pitches.append(pitch)
+        dense = tuple(pitches) == _dense(tuple(shape), self.dtype)
+        return Buffer(self.memory, tuple(shape), self.dtype, offset, None if dense else tuple(pitches))
+
+    def _span(self, part: int | slice, size: int) -> tuple[int, int]:
+        """Unlike in Python, a slice past the end is a mistake."""
+        if isinstance(part, int):
+            start = part + size * (part < 0)
+            stop = start + 1
+        elif part.step in (None, 1):
+            bounds = (part.start or 0, size if part.stop is None else part.stop)
+            start, stop = (bound + size * (bound < 0) for bound in bounds)
+        else:
+            raise ScenarioError(f"a slice of {self} takes no step")
+        if not 0 <= start <= stop <= size:
+            raise ScenarioError(f"[{start}:{stop}] is outside {self}, whose shape is {self.shape}")
+        return start, stop
+
+    def reinterpreted(self, shape: tuple[int, ...], dtype: np.dtype) -> Buffer:
+        other = Buffer(self.memory, shape, dtype, self.offset)
+        if self.pitches or other.nbytes != self.nbytes:
+            gaps = " with gaps between them" * bool(self.pitches)
+            raise ScenarioError(f"{self.nbytes} bytes of {self}{gaps} do not make {dtype} of shape {shape}")
+        return other
+
+    @property
+    def live(self) -> Any:
+        whole = self.memory.live
+        offset = self.offset if self.size else 0
+        if self.on_device:
+            return whole.device.array_at(whole.ptr + offset, self.shape, self.dtype, self.pitches)
+        return np.ndarray(self.shape, self.dtype, whole.reshape(-1).view(np.uint8), offset, self.pitches)
+
+    def peek(self) -> np.ndarray:
+        return self.live.peek() if self.on_device else self.live
+
+    def poke(self, values: np.ndarray) -> None:
+        if self.on_device:
+            self.live.poke(values)
+        else:
+            self.live[...] = values
+
+    def __str__(self) -> str:
+        return str(self.memory)
+
+
+def _dense(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
+
+
+Pointee = Buffer | Resource
+
+
+@dataclass(frozen=True)
+class Packed(Value):
+    """Data that holds addresses or texture objects, which are known only once the scenario runs."""
+
+    array: np.ndarray
+    pointers: tuple[tuple[np.ndarray, Pointee], ...] = ()
+    """The byte offsets of 64-bit words, and whose address is to be added to each."""
+
+    @property
+    def live(self) -> np.ndarray:
+        if not self.pointers:
+            return self.array
+        result = self.array.copy()
+        raw = result.reshape(-1).view(np.uint8)
+        for offsets, target in self.pointers:
+            index = offsets[:, np.newaxis] + np.arange(POINTER_BYTES)
+            base = target.memory.address() + target.offset if isinstance(target, Buffer) else int(target.live)
+            raw[index] = (raw[index].view(np.uint64) + np.uint64(base)).view(np.uint8)
+        return result
+
+    def __str__(self) -> str:
+        return f"{self.array.nbytes} bytes of data"

@@ -1,0 +1,184 @@
+"""The kinds of value that a key can take. Each reads and checks a node, and describes itself in JSON Schema."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mgsim.errors import Error, ScenarioError
+from mgsim.scenario.document import Node
+from mgsim.scenario.expressions import Evaluate, compile_expression, compile_template, sequence
+from mgsim.scenario.functions import FUNCTIONS, packed
+from mgsim.scenario.handles import Buffer, Packed, Resource
+from mgsim.scenario.mistakes import placed, unknown
+from mgsim.scenario.scope import Scope, checked_name
+from mgsim.scenario.values import DTYPES, expected, integer, number, shape_of, truth
+
+REQUIRED: Any = dataclasses.MISSING
+_ANY_SCHEMA = {"type": ["string", "number", "boolean", "array"]}
+
+
+@dataclass(frozen=True)
+class Kind:
+    schema: dict[str, Any]
+    compile: Callable[[Node], Evaluate]
+
+    def read(self, node: Node) -> Evaluate:
+        try:
+            return self.compile(node)
+        except Error as error:
+            raise placed(error, node.place) from None
+
+    def then(self, convert: Callable[[Any], Any]) -> Kind:
+        def compile(node: Node) -> Evaluate:
+            evaluate = self.compile(node)
+            return lambda scope: convert(evaluate(scope))
+
+        return Kind(self.schema, compile)
+
+
+def key(kind: Kind, meaning: str, default: Any = REQUIRED) -> Any:
+    """Declares a key of a step, as a field of its dataclass."""
+    return dataclasses.field(default=default, kw_only=True, metadata={"kind": kind, "meaning": meaning})
+
+
+def _expression(node: Node) -> Evaluate:
+    if isinstance(node.value, list):
+        return sequence([ANY.read(item) for item in node.value])
+    return compile_expression(node.text())
+
+
+def _typed(*literals: str) -> Kind:
+    return Kind({"type": [*literals, "string"]}, _expression)
+
+
+def _constant(value: Any) -> Evaluate:
+    return lambda scope: value
+
+
+def integer_in(low: int, high: int = 1 << 62) -> Kind:
+    def convert(value: Any) -> int:
+        if not low <= (value := integer(value)) <= high:
+            raise expected(f"{low} or more" if value < low else f"at most {high:,}", value)
+        return value
+
+    return _typed("integer").then(convert)
+
+
+def choice(what: str, *options: str) -> Kind:
+    """One of some words, or an expression that gives one."""
+
+    def compile(node: Node) -> Evaluate:
+        text = node.text()
+        if text in options:
+            return _constant(text)
+        expression = compile_expression(text)
+
+        def evaluate(scope: Scope) -> str:
+            is_word = text.isidentifier() and text not in scope.fixed and text not in scope.variables
+            if not isinstance(word := text if is_word else expression(scope), str) or word not in options:
+                raise unknown(what, str(word), options)
+            return word
+
+        return evaluate
+
+    return Kind({"anyOf": [{"enum": list(options)}, {"type": "string"}]}, compile)
+
+
+def resource(*kinds: str) -> Kind:
+    return _typed().then(lambda value: resource_of(value, *kinds))
+
+
+def resource_of(value: Any, *kinds: str) -> Resource:
+    if not isinstance(value, Resource) or value.kind not in kinds:
+        raise expected(f"{'an' if kinds[0][0] in 'aeiou' else 'a'} {' or '.join(kinds)}", value)
+    return value
+
+
+def buffer_of(value: Any) -> Buffer:
+    if not isinstance(value, Buffer):
+        raise expected("a buffer", value)
+    if value.memory.freed:
+        raise ScenarioError(f"{value} has been freed")
+    return value
+
+
+def device_buffer_of(value: Any) -> Buffer:
+    if not buffer_of(value).on_device:
+        raise ScenarioError(f"{value} is in host memory; this needs a device buffer")
+    return value
+
+
+def _dimensions(value: Any) -> tuple[int, ...]:
+    sizes = tuple(map(integer, value if isinstance(value, tuple) else (value,)))
+    if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
+        raise ScenarioError(f"expected 1 to 3 sizes of at least 1, not {', '.join(map(str, sizes[:4]))}")
+    return sizes
+
+
+def _non_negative(value: Any) -> float:
+    if not 0 <= (value := number(value)) < 1e18:
+        raise expected("a number from 0 to 1e18", value)
+    return value
+
+
+def _array_or_file(node: Node) -> Evaluate:
+    if not (isinstance(node.value, str) and node.value.lower().endswith(".npy")):
+        return _expression(node)
+    name = compile_template(node.value)
+    return lambda scope: FUNCTIONS["load"](scope, [name(scope)], {})
+
+
+def _file(node: Node) -> Evaluate:
+    name = compile_template(node.text())
+    return lambda scope: scope.input_file(name(scope))
+
+
+def _named_values(node: Node) -> Evaluate:
+    values = {checked_name(name): ANY.read(value) for name, value in node.mapping().items()}
+    return lambda scope: {name: value(scope) for name, value in values.items()}
+
+
+def _unevaluated(node: Node) -> Evaluate:
+    return _constant(_expression(node))
+
+
+def as_list(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _source(value: Any) -> Buffer | Packed:
+    return buffer_of(value) if isinstance(value, Buffer) else packed(value)
+
+
+ANY = Kind(_ANY_SCHEMA, _expression)
+FLAG = _typed("boolean").then(truth)
+AMOUNT = _typed("number").then(_non_negative)
+SHAPE = _typed("integer", "array").then(shape_of)
+DIMENSIONS = _typed("integer", "array").then(_dimensions)
+DTYPE = choice("dtype", *DTYPES).then(DTYPES.__getitem__)
+NAME = Kind({"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}, lambda n: _constant(checked_name(n.text())))
+TEXT = Kind({"type": ["string", "number"]}, lambda node: compile_template(node.text()))
+FILE = Kind({"type": "string"}, _file)
+ARRAY = Kind(_ANY_SCHEMA, _array_or_file)
+"""An expression, or the name of an .npy file."""
+BUFFER = _typed().then(buffer_of)
+DEVICE_BUFFER = _typed().then(device_buffer_of)
+SOURCE = ARRAY.then(_source)
+STREAM = resource("stream")
+NAMED_VALUES = Kind({"type": "object", "additionalProperties": _ANY_SCHEMA}, _named_values)
+LATER = Kind(_ANY_SCHEMA, _unevaluated)
+"""An expression that the step itself evaluates, such as once for each GPU of a collective."""
+
+
+def converted(data: Any, dtype: np.dtype) -> np.ndarray:
+    """Refuses to change an integer's value silently."""
+    source = np.asarray(data)
+    result = source.astype(dtype, copy=False)
+    if dtype.kind in "biu" and source.dtype != dtype and not np.array_equal(result, source):
+        raise ScenarioError(f"the data does not fit in {dtype}; write {dtype}(...) around it to truncate it")
+    return result

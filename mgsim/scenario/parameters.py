@@ -1,0 +1,143 @@
+"""A scenario's parameters, and the machine that it asks for by default."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from mgsim.config.compose import MACHINE_KEYS
+from mgsim.errors import Error, Place, ScenarioError
+from mgsim.scenario.document import Node
+from mgsim.scenario.expressions import compile_expression
+from mgsim.scenario.mistakes import unknown
+from mgsim.scenario.scope import Scope, checked_name
+from mgsim.scenario.statements import at
+from mgsim.scenario.values import expected, integer, number
+
+PARAMETER_KEYS = {
+    "default": "The value when none is given. It sets the type.",
+    "choices": "The values that are allowed.",
+    "min": "The least value that is allowed.",
+    "max": "The greatest value that is allowed.",
+    "description": "What the parameter means.",
+}
+_WORD = re.compile(r"(?!(true|false)$)[A-Za-z_./][\w./-]*")
+_MACHINE_KEY = re.compile(r"(?:\+gpu@(?=gpus))?([a-z]\w*)(\.[a-z0-9]\w*)*")
+_MACHINE_VALUE = re.compile(r"[A-Za-z_][\w-]*|-?\d[\d_]*\.?\d*(e[+-]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    default: Any
+    place: Place | None = None
+    choices: tuple[Any, ...] = ()
+    min: float | None = None
+    max: float | None = None
+
+    def checked(self, given: Any) -> Any:
+        value = _like(self.default, given)
+        if self.choices and value not in self.choices:
+            raise unknown("value", str(value), map(str, self.choices))
+        if self.min is not None and number(value) < self.min:
+            raise expected(f"{self.min} or more", value)
+        if self.max is not None and number(value) > self.max:
+            raise expected(f"at most {self.max}", value)
+        return value
+
+
+def _like(default: Any, given: Any) -> Any:
+    """Converts to the type of the default. Numbers may come as arithmetic, such as `2**20`."""
+    if isinstance(default, bool):
+        if not isinstance(given, bool):
+            raise expected("true or false", given)
+    elif isinstance(default, int | float):
+        value = number(compile_expression(given)(Scope()) if isinstance(given, str) else given)
+        return integer(value) if isinstance(default, int) else float(value)
+    elif isinstance(default, str):
+        return str(given)
+    elif isinstance(default, tuple):
+        if not isinstance(given, list | tuple):
+            raise expected("a list, such as [1,2]", given)
+        return tuple(given)
+    return given
+
+
+def values_of(parameters: Mapping[str, Parameter], given: Mapping[str, Any], file: str) -> dict[str, Any]:
+    values = {name: parameter.default for name, parameter in parameters.items()}
+    for name, value in given.items():
+        if name not in parameters:
+            raise unknown(f"parameter of {file}:", str(name), parameters)
+        try:
+            values[name] = parameters[name].checked(value)
+        except Error as error:
+            raise type(error)(f"parameter '{name}': {error.message}", parameters[name].place) from None
+    return values
+
+
+def read_parameters(node: Node) -> dict[str, Parameter]:
+    parameters = {}
+    for name, value in node.mapping().items():
+        with at(value.place):
+            parameter = parameters[checked_name(name)] = _read_parameter(value)
+            parameter.checked(parameter.default)
+    return parameters
+
+
+def _read_parameter(node: Node) -> Parameter:
+    keys = node.value if isinstance(node.value, dict) else {"default": node}
+    for name, value in keys.items():
+        if name not in PARAMETER_KEYS:
+            raise unknown("key of a parameter:", name, PARAMETER_KEYS, value.place)
+    if "default" not in keys:
+        raise ScenarioError("a parameter needs a 'default'")
+    choices = tuple(map(_literal, keys["choices"].items())) if "choices" in keys else ()
+    low, high = (number(_literal(keys[name])) if name in keys else None for name in ("min", "max"))
+    return Parameter(_literal(keys["default"]), node.place, choices, low, high)
+
+
+def _literal(node: Node) -> Any:
+    if isinstance(node.value, list):
+        return tuple(map(_literal, node.value))
+    text = node.text()
+    if (node.quoted or (_WORD.fullmatch(text) and not re.match(r"\.\d", text))) and "${" not in text:
+        return text
+    try:
+        value = compile_expression(text)(Scope())
+        return value if isinstance(value, bool) else number(value)
+    except ScenarioError as error:
+        raise ScenarioError(
+            f"{error.message}. A default is a constant: quote text, and derive values in 'let'"
+        ) from None
+
+
+def read_machine(node: Node) -> list[str]:
+    """As Hydra overrides. Only numbers and plain words pass, so that a file cannot name a program or Python code."""
+    overrides = []
+    for key, value in node.mapping().items():
+        with at(value.place):
+            if not is_machine_key(key):
+                raise unknown("key of the machine:", key, MACHINE_KEYS)
+            overrides.append(f"{key}={_machine_value(key, value)}")
+    return overrides
+
+
+def _machine_value(key: str, node: Node) -> str:
+    if isinstance(node.value, list):
+        return f"[{','.join(_machine_value(key, item) for item in node.value)}]"
+    if isinstance(node.value, dict):
+        raise ScenarioError(
+            f"write whole keys here, as on the command line: '{key}.{next(iter(node.value), 'x')}: ...'"
+        )
+    if not may_ask_for(key, node.value):
+        raise ScenarioError(f"a scenario cannot name paths or code; give {key}=... on the command line")
+    return node.value
+
+
+def is_machine_key(key: str) -> bool:
+    return (match := _MACHINE_KEY.fullmatch(key)) is not None and match[1] in MACHINE_KEYS
+
+
+def may_ask_for(key: str, value: str) -> bool:
+    return is_machine_key(key) and bool(_MACHINE_VALUE.fullmatch(value)) and not key.endswith(("path", "file", "dir"))

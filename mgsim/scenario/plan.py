@@ -1,0 +1,233 @@
+"""Unrolls a scenario's steps and checks them against a machine, without running anything; then runs them."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mgsim import Simulator
+from mgsim.errors import Error, ScenarioError
+from mgsim.scenario.handles import Resource
+from mgsim.scenario.keys import NAME, STREAM, TEXT, key
+from mgsim.scenario.mistakes import placed
+from mgsim.scenario.python import PythonFunction
+from mgsim.scenario.scope import PerGpu, Scope
+from mgsim.scenario.statements import Definition, Statement, Unroller, Vocabulary, refuse_too_many_steps
+from mgsim.scenario.values import Index, Value, member
+
+STEPS = Vocabulary()
+
+
+@dataclass
+class Step(Definition):
+    """A kind of step is a dataclass of its keys, registered with `@STEPS.define(word)`."""
+
+    gpu: int = field(default=0, init=False)
+    in_thread: bool = field(default=False, init=False)
+    body: list[Step] = field(default_factory=list, init=False)
+
+    def prepare(self, plan: Plan) -> None:
+        """Checks whatever can be known before anything runs, and declares names."""
+
+    def run(self, sim: Simulator) -> Iterable[Any] | None:
+        """Makes the calls of the API. Returns what the host thread then waits for, if anything."""
+        raise NotImplementedError
+
+
+@dataclass
+class Work(Step):
+    """A step that issues an operation, or one for each of some GPUs."""
+
+    name: str | None = key(TEXT, "Names the operation in tables, and for later steps and expectations.", None)
+    id: str | None = key(NAME, "A name for later steps and expectations, where `name` does not suit.", None)
+    operations: list[Any] = field(default_factory=list, init=False)
+
+    @property
+    def gpus(self) -> Sequence[int]:
+        return (self.gpu,)
+
+    @property
+    def default_name(self) -> str:
+        return self.word
+
+    def issue(self, sim: Simulator) -> Any:
+        raise NotImplementedError
+
+    def run(self, sim: Simulator) -> None:
+        issued = self.issue(sim)
+        self.operations = issued if isinstance(issued, list) else [issued]
+
+
+@dataclass
+class StreamWork(Work):
+    stream: Resource = key(STREAM, "By default, the GPU's default stream.", None)
+
+    def prepare(self, plan: Plan) -> None:
+        self.stream = self.stream or plan.scope.look_up("default_stream")
+        self.gpu = self.stream.gpu
+
+
+@dataclass(frozen=True)
+class Operations(Value):
+    """The operations that have one name."""
+
+    name: str
+    steps: tuple[Work, ...]
+
+    def item(self, index: Index) -> Any:
+        chosen = member(self.steps, index, self.name)
+        if not chosen:
+            raise ScenarioError(f"this slice of the {len(self.steps)} operations named '{self.name}' is empty")
+        return dataclasses.replace(self, steps=chosen if isinstance(chosen, tuple) else (chosen,))
+
+    def __str__(self) -> str:
+        return f"the operation{'s' * (len(self.steps) > 1)} '{self.name}'"
+
+
+class PlanScope(Scope):
+    def __init__(self, folder: Path, sms_by_gpu: tuple[int, ...]) -> None:
+        super().__init__(folder, sms_by_gpu)
+        self.work: dict[str, list[Work]] = defaultdict(list)
+
+    def look_further(self, name: str) -> Any:
+        """Operations are those of the GPU that was chosen, or of all if none was."""
+        if name not in self.work:
+            return super().look_further(name)
+        gpu = self.chosen_gpu if self.addressed_gpu is None else self.addressed_gpu
+        if not (steps := tuple(step for step in self.work[name] if gpu is None or gpu in step.gpus)):
+            raise ScenarioError(f"GPU {gpu} has no operation named '{name}'")
+        return Operations(name, steps)
+
+    def names(self) -> list[str]:
+        return [*super().names(), *self.work]
+
+
+@dataclass(eq=False)
+class DeviceMember(Resource):
+    """What every GPU has without a declaration. It is fetched at each use, as it can depend on the host thread."""
+
+    fetch: Callable[[], Any] = field(kw_only=True)
+
+    @property  # type: ignore[misc]
+    def live(self) -> Any:
+        return self.fetch()
+
+
+@dataclass(eq=False)
+class ModuleFile(Resource):
+    rehearsal: Any = None
+    """The same module in a spare simulator, where it can be examined early without moving any address."""
+
+
+class Plan:
+    def __init__(self, sim: Simulator, folder: Path, parameters: dict[str, Any]) -> None:
+        self.sim = sim
+        self.scope = PlanScope(folder, tuple(device.config.num_sms for device in sim.devices))
+        self.steps: list[Step] = []
+        self.allocated_bytes: Counter[int] = Counter()
+        self.shared: dict[str, Any] = {}
+        """What steps of one kind make once, and then share."""
+        self._unroller = Unroller(self.scope, self._add)
+        self.python_function = functools.cache(PythonFunction)
+        self._rehearsals: dict[tuple[Path, int], Any] = {}
+        for device in sim.devices:
+            with self.scope.choosing(device.index):
+                self._provide("device", "device", lambda device=device: device)
+                self._provide("default_stream", "stream", lambda device=device: device.default_stream)
+                self._provide("per_thread_stream", "stream", lambda device=device: device.per_thread_stream)
+        self.scope.fixed.update(parameters)
+
+    def _provide(self, name: str, kind: str, fetch: Callable[..., Any]) -> None:
+        self.scope.declare(name, kind, DeviceMember(kind, name, self.scope.gpu, fetch=fetch))
+
+    def extend(self, statements: list[Statement]) -> None:
+        refuse_too_many_steps(statements, self.scope)
+        self._unroller.unroll(statements)
+
+    def _add(self, step: Step, statement: Statement) -> None:
+        step.gpu = self.scope.gpu
+        self.steps.append(step)
+        if statement.body:
+            outer, self.steps = self.steps, step.body
+            self._unroller.unroll(statement.body)
+            self.steps = outer
+        step.prepare(self)
+        if isinstance(step, Work):
+            self.scope.work[step.id or step.name or step.default_name].append(step)
+
+    @functools.cached_property
+    def _spare(self) -> Simulator:
+        return Simulator.from_config(self.sim.config, self.sim.output_dir)
+
+    def rehearse_module(self, path: Path) -> Any:
+        config = self.sim.devices[self.scope.gpu].config
+        alike = next(device.index for device in self.sim.devices if device.config is config or device.config == config)
+        if (path, alike) not in self._rehearsals:
+            self._rehearsals[path, alike] = self._spare.devices[alike].load_module(path)
+        return self._rehearsals[path, alike]
+
+    def find(self, what: str, module: Any, gpu: int, look_up: Callable[[Any], Any]) -> tuple[ModuleFile, Any]:
+        """The one module of a GPU in which `look_up` succeeds, among them all unless one is given, and the result."""
+        families = [each for each in self.scope.fixed.values() if isinstance(each, PerGpu) and each.kind == "module"]
+        modules = [family.members[gpu] for family in families if gpu in family.members]
+        if module is not None:
+            modules = [candidate for candidate in modules if candidate.name == module.name]
+        if not modules:
+            raise ScenarioError(f"{what} needs a module on GPU {gpu}; name its file under 'modules'")
+        found, problems = [], []
+        for candidate in modules:
+            try:
+                found.append((candidate, look_up(candidate.rehearsal)))
+            except Error as error:
+                problems.append(error)
+        if len(found) > 1:
+            raise ScenarioError(f"{what} is in both {found[0][0]} and {found[1][0]}; choose with 'module'")
+        if not found:
+            raise ScenarioError("; ".join(map(restated, problems)))
+        return found[0]
+
+    def run(self) -> None:
+        try:
+            for awaited, step in _results(self.steps, self.sim):
+                _at(step, awaited.synchronize)
+            self.sim.synchronize()
+        except Error as error:
+            error.message = self._with_lines(error.message)
+            raise
+
+    def _with_lines(self, message: str) -> str:
+        """Adds the line of its step to each operation that a message names."""
+        work = (step for steps in self.scope.work.values() for step in steps)
+        lines = {f"(operation {operation.index})": step.place.line for step in work for operation in step.operations}
+        return re.sub(
+            r"\(operation \d+\)", lambda m: f"{m[0][:-1]}, line {lines[m[0]]})" if m[0] in lines else m[0], message
+        )
+
+
+def restated(error: Error) -> str:
+    """An error about a module, for a message whose place is in the scenario."""
+    return error.message + (f" ({error.place})" if error.place else "")
+
+
+def run_in_thread(steps: list[Step], sim: Simulator) -> Generator[Any, None, None]:
+    for awaited, _ in _results(steps, sim):
+        yield awaited
+
+
+def _results(steps: list[Step], sim: Simulator) -> Generator[tuple[Any, Step], None, None]:
+    for step in steps:
+        for awaited in _at(step, step.run, sim) or ():
+            yield awaited, step
+
+
+def _at(step: Step, call: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return call(*arguments)
+    except Error as error:
+        raise placed(error, step.place) from None

@@ -1,0 +1,84 @@
+"""Calls a function of a user's Python file, and words what it raises as one message with its line."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import inspect
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mgsim.cache import digest
+from mgsim.errors import Error, Place, ScenarioError
+from mgsim.scenario.mistakes import placed, unknown
+
+
+class FailedAssertion(ScenarioError):
+    """An `assert` of a Python function: an expectation that does not hold."""
+
+
+class PythonFunction:
+    def __init__(self, path: Path, name: str) -> None:
+        self.path, self.name = path, name
+        spec = importlib.util.spec_from_file_location(f"_mgsim_scenario_{digest(str(path.resolve()))}", path)
+        assert spec is not None
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        with self._running():
+            exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+        functions = {key: value for key, value in vars(module).items() if inspect.isfunction(value)}
+        if name not in functions:
+            raise unknown(f"function of {path}:", name, functions)
+        self._function = functions[name]
+        self._signature = inspect.signature(self._function)
+        if inspect.isgeneratorfunction(self._function) or inspect.iscoroutinefunction(self._function):
+            raise ScenarioError(f"{path}: '{name}' must be a plain function; start a generator with sim.thread()")
+
+    @property
+    def description(self) -> str:
+        return inspect.getdoc(self._function) or ""
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        parameters = list(self._signature.parameters.values())[1:]
+        return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+    def check_call(self, arguments: Mapping[str, Any]) -> None:
+        try:
+            self._signature.bind("sim", **arguments)
+        except TypeError as error:
+            raise ScenarioError(f"cannot call {self.name}{self._signature} of {self.path}: {error}") from None
+
+    def __call__(self, sim: Any, arguments: Mapping[str, Any]) -> Any:
+        with self._running():
+            return self._function(sim, **arguments)
+
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[None]:
+        """The file can import its neighbours, as a script can."""
+        folder = str(self.path.resolve().parent)
+        sys.path.insert(0, folder)
+        try:
+            yield
+        except SyntaxError as error:
+            raise ScenarioError(
+                error.msg, Place(str(error.filename), error.lineno or 1, text=error.text or "")
+            ) from None
+        except Error as error:
+            raise placed(error, self._place_of(error)) from None
+        except AssertionError as error:
+            raise FailedAssertion(str(error).strip() or "assertion failed", self._place_of(error)) from error
+        except (Exception, SystemExit) as error:
+            raise ScenarioError(f"{type(error).__name__}: {error}", self._place_of(error)) from error
+        finally:
+            sys.path.remove(folder)
+
+    def _place_of(self, error: BaseException) -> Place:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(self.path)]
+        return (
+            Place(str(self.path), frames[-1].lineno or 1, text=frames[-1].line or "")
+            if frames
+            else Place(str(self.path), 1)
+        )

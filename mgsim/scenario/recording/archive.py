@@ -1,0 +1,79 @@
+"""A recorded scenario's files: the YAML, and beside it a folder of its modules and data."""
+
+from __future__ import annotations
+
+import io
+import re
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from mgsim.cache import digest
+from mgsim.errors import MgsimWarning
+from mgsim.scenario.parameters import may_ask_for
+from mgsim.scenario.scenario import VERSION
+
+_MOST_INLINE_BYTES = 64
+_DESCRIPTION = "A recording. If its results depend on timing, replay it elsewhere with scenario.check_results=false."
+
+
+class Archive:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._folder = _plain(path.stem) + "_files"
+        path.parent.mkdir(parents=True, exist_ok=True)
+
+    def store(self, name: str, contents: bytes) -> str:
+        """Equal contents are kept once. Returns the path, relative to the scenario."""
+        relative = f"{self._folder}/{digest(contents)[:16]}{_plain(name)}"
+        file = self.path.parent / relative
+        if not file.exists() or file.stat().st_size != len(contents):
+            file.parent.mkdir(exist_ok=True)
+            file.write_bytes(contents)
+        return relative
+
+    def array(self, values: np.ndarray) -> str:
+        """An expression for a flat array."""
+        if values.nbytes <= _MOST_INLINE_BYTES:
+            return f"bytes('{values.tobytes().hex()}')" if values.dtype == np.uint8 else str(values.tolist())
+        np.save(contents := io.BytesIO(), values)
+        return f"load('{self.store('.npy', contents.getvalue())}')"
+
+    def save(self, overrides: Iterable[str], steps: list[dict[str, Any]], checks: list[str]) -> None:
+        scenario = {
+            "version": VERSION,
+            "description": _DESCRIPTION,
+            "machine": _machine(overrides),
+            "parameters": {"check_results": True},
+            "steps": steps,
+            "expect": [{"if": "check_results", "steps": [{"that": check} for check in checks]}],
+        }
+        partial = self.path.with_name(f".{self.path.name}.partial")
+        text = yaml.dump(scenario, Dumper=_Dumper, sort_keys=False, width=1 << 30, allow_unicode=True)
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(self.path)
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
+
+
+def _machine(overrides: Iterable[str]) -> dict[str, Any]:
+    machine = {}
+    for override in overrides:
+        key, _, text = override.partition("=")
+        items = [item.strip() for item in text.strip("[]").split(",")]
+        if all(may_ask_for(key, item) for item in items):
+            machine[key] = yaml.safe_load(text)
+        else:
+            warnings.warn(f"a scenario cannot hold '{override}': give it again to replay", MgsimWarning, stacklevel=1)
+    return machine

@@ -1,0 +1,185 @@
+"""The memory of a program that is being recorded: which buffer an array or a pointer is in, and what the host wrote."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from mgsim import DeviceArray
+from mgsim.errors import UnsupportedError
+from mgsim.scenario.functions import checksum
+from mgsim.scenario.handles import POINTER_BYTES
+from mgsim.scenario.recording.archive import Archive
+from mgsim.scenario.values import DTYPES
+
+_MOST_CHECKED_BYTES = 1 << 28
+
+
+@dataclass(eq=False)
+class Block:
+    """An allocation, under the name that the scenario gives it."""
+
+    name: str
+    array: Any
+    shadow: np.ndarray | None = None
+    """For pinned memory, the bytes that a replay will hold at this point. What differs, the host has written."""
+
+
+class _Index:
+    """Blocks by the address at which they start."""
+
+    def __init__(self) -> None:
+        self.starts: list[int] = []
+        self.blocks: dict[int, Block] = {}
+
+    def add(self, start: int, block: Block) -> None:
+        if start not in self.blocks:
+            bisect.insort(self.starts, start)
+        self.blocks[start] = block
+
+    def remove(self, block: Block, start: int) -> None:
+        if self.blocks.get(start) is block:
+            del self.blocks[start], self.starts[bisect.bisect_left(self.starts, start)]
+
+    def find(self, address: int) -> tuple[Block, int] | None:
+        """With the offset into it, which may be just past its end."""
+        if not (after := bisect.bisect_right(self.starts, address)):
+            return None
+        block, offset = self.blocks[self.starts[after - 1]], address - self.starts[after - 1]
+        return (block, offset) if offset <= block.array.nbytes else None
+
+
+def raw(values: Any) -> np.ndarray:
+    if isinstance(values, bytes | bytearray | memoryview):
+        return np.frombuffer(bytes(values), np.uint8)
+    return np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+
+
+def layout(array: Any) -> tuple[list[int], str]:
+    """Its shape and type. Types that scenarios lack become bytes."""
+    if array.dtype.name in DTYPES:
+        return list(array.shape or (1,)), array.dtype.name
+    return [*array.shape, array.dtype.itemsize], "uint8"
+
+
+class Memories:
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._simulated, self._pinned = _Index(), _Index()
+        self._mapped: dict[Block, int] = {}
+        self._downloads: list[tuple[Any, Block, slice]] = []
+
+    def add(self, name: str, array: Any) -> None:
+        if isinstance(array, DeviceArray):
+            self._simulated.add(array.ptr, Block(name, array))
+        else:
+            self._pinned.add(array.ctypes.data, Block(name, raw(array), np.zeros(array.nbytes, np.uint8)))
+
+    def remove(self, array: Any) -> str:
+        block, _ = self._located(array)
+        if isinstance(array, DeviceArray):
+            self._simulated.remove(block, array.ptr)
+        else:
+            self._pinned.remove(block, array.ctypes.data)
+            self._simulated.remove(block, self._mapped.pop(block, 0))
+        return block.name
+
+    def knows(self, array: Any) -> bool:
+        if isinstance(array, DeviceArray):
+            return array.ptr in self._simulated.blocks
+        found = isinstance(array, np.ndarray) and self._pinned.find(array.ctypes.data)
+        return bool(found) and found[1] < found[0].array.nbytes  # type: ignore[index]
+
+    def map(self, array: np.ndarray, address: int) -> None:
+        """Kernels can now reach this pinned array, at that address."""
+        block, offset = self._located(array)
+        self._mapped[block] = address - offset
+        self._simulated.add(address - offset, block)
+
+    def _located(self, array: Any) -> tuple[Block, int]:
+        found = (
+            self._simulated.find(array.ptr) if isinstance(array, DeviceArray) else self._pinned.find(array.ctypes.data)
+        )
+        if found is None:
+            raise UnsupportedError(f"the host did not allocate {array!r} while it was being recorded")
+        return found
+
+    def whole(self, array: np.ndarray) -> np.ndarray:
+        return self._located(array)[0].array
+
+    def part(self, array: Any) -> str:
+        """An expression for a device or pinned array."""
+        block, offset = self._located(array)
+        (shape, dtype), on_device = layout(array), isinstance(array, DeviceArray)
+        if on_device and not offset and array.contiguous and (shape, dtype) == layout(block.array):
+            return block.name
+        dense = array.contiguous if on_device else array.flags.c_contiguous
+        pitches = "" if dense else f", {[*array.strides, 1][: len(shape)]}"
+        return f"region({block.name}, {offset}, {shape}, '{dtype}'{pitches})"
+
+    def pointer(self, address: int) -> str | None:
+        if (found := self._simulated.find(address)) is None:
+            return None
+        return f"address({found[0].name}, {found[1]})" if found[1] else found[0].name
+
+    def data(self, values: Any) -> str:
+        """An expression for some bytes, in which each aligned word that points into a buffer follows that buffer."""
+        data, starts = raw(values), self._simulated.starts
+        words = data[: data.size - data.size % POINTER_BYTES].view(np.uint64)
+        end = starts[-1] + self._simulated.blocks[starts[-1]].array.nbytes if starts else 0
+        candidates = np.flatnonzero((words >= starts[0]) & (words <= end)) if starts else np.empty(0, np.int64)
+        if not candidates.size:
+            return self._archive.array(data)
+        data, targets = data.copy(), []
+        words = data[: words.nbytes].view(np.uint64)
+        owners = np.searchsorted(np.array(starts, np.uint64), words[candidates], "right") - 1
+        for owner in np.unique(owners):
+            start, inside = starts[owner], candidates[owners == owner]
+            block = self._simulated.blocks[start]
+            if (inside := inside[words[inside] <= start + block.array.nbytes]).size:
+                words[inside] -= np.uint64(start)
+                targets += [self._archive.array(inside * POINTER_BYTES), block.name]
+        return f"relocate({', '.join([self._archive.array(data), *targets])})" if targets else self._archive.array(data)
+
+    # The host's stores to pinned memory are no calls, so they are found by comparison, when they come to matter.
+
+    def _span(self, array: np.ndarray) -> tuple[Block, slice]:
+        (block, _), (low, high) = self._located(array), byte_bounds(array)
+        return block, slice(low - block.array.ctypes.data, high - block.array.ctypes.data)
+
+    def expect_download(self, operation: Any, destination: np.ndarray) -> None:
+        self._downloads.append((operation, *self._span(destination)))
+
+    def catch_up(self) -> None:
+        """Notes what the GPUs have written, after simulated time has passed and before the host goes on."""
+        changed = [(block, span) for operation, block, span in self._downloads if operation.finished]
+        self._downloads = [download for download in self._downloads if not download[0].finished]
+        for block, span in [*changed, *((block, slice(None)) for block in self._mapped)]:
+            assert block.shadow is not None
+            block.shadow[span] = block.array[span]
+
+    def writes(self, array: np.ndarray | None = None, everywhere: bool = False) -> Iterator[dict[str, str]]:
+        """The steps that repeat the host's stores to an array, to memory that kernels can reach, or to all."""
+        blocks = self._pinned.blocks.values() if everywhere else self._mapped
+        spans = [(block, slice(0, block.array.nbytes)) for block in blocks] if array is None else [self._span(array)]
+        for block, span in spans:
+            assert block.shadow is not None
+            if (differs := block.array[span] != block.shadow[span]).any():
+                first, last = span.start + int(differs.argmax()), span.stop - int(differs[::-1].argmax())
+                low = max(first - first % POINTER_BYTES, span.start)
+                high = min(last + -last % POINTER_BYTES, span.stop)
+                block.shadow[low:high] = block.array[low:high]
+                to = f"region({block.name}, {low}, {high - low}, 'uint8')"
+                yield {"write": self.data(block.array[low:high]), "to": to}
+
+    def checks(self) -> Iterator[str]:
+        """Conditions on what is in memory now."""
+        for block in dict.fromkeys([*self._simulated.blocks.values(), *self._pinned.blocks.values()]):
+            if block.array.nbytes <= _MOST_CHECKED_BYTES and getattr(block.array, "backed", True):
+                contents = block.array.peek() if isinstance(block.array, DeviceArray) else block.array
+                yield f"checksum({block.name}) == {checksum(raw(contents)):#010x}"

@@ -1,0 +1,163 @@
+"""A scenario as a whole: read from a YAML or Python file, and run on a simulator."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mgsim import Simulator
+from mgsim.errors import Place, ScenarioError
+from mgsim.scenario.document import Node, read_document
+from mgsim.scenario.expectations import EXPECTATIONS, Verdict, judge
+from mgsim.scenario.mistakes import unknown
+from mgsim.scenario.parameters import Parameter, read_machine, read_parameters, values_of
+from mgsim.scenario.plan import Plan
+from mgsim.scenario.python import FailedAssertion, PythonFunction
+from mgsim.scenario.statements import Statement, read_assignments, read_statement, read_statements
+from mgsim.scenario.steps import STEPS
+from mgsim.scenario.steps.declarations import Declaration
+
+VERSION = 1
+SECTIONS = {each.section: each for each in STEPS.values() if issubclass(each, Declaration)}
+TOP_KEYS = {
+    "version": "The version of the format: 1.",
+    "description": "What the scenario shows.",
+    "machine": "Keys of the machine, as on the command line, which overrides them.",
+    "parameters": "Values that `scenario.NAME=VALUE` overrides.",
+    "let": "Values derived from the parameters.",
+    **{section: f"Declarations by name, on every GPU: see `{each.word}`." for section, each in SECTIONS.items()},
+    "steps": "What the host does, in order.",
+    "expect": "What must hold once all has finished.",
+}
+
+
+@dataclass
+class Result:
+    """Filled in as a run goes, so that it is of use after an error too."""
+
+    parameters: dict[str, Any] = field(default_factory=dict)
+    inputs: set[Path] = field(default_factory=set)
+    """The files that were read."""
+    verdicts: list[Verdict] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return all(verdict.passed for verdict in self.verdicts)
+
+
+class Scenario:
+    path: Path
+    description: str
+    parameters: dict[str, Parameter]
+    machine: list[str]
+    """The Hydra overrides that it asks for."""
+
+    def run(self, sim: Simulator, parameters: Mapping[str, Any] | None = None, result: Result | None = None) -> Result:
+        """Raises for a mistake or a fault. Expectations that do not hold are in the result."""
+        result = Result() if result is None else result
+        result.inputs.add(self.path)
+        result.parameters = values_of(self.parameters, parameters or {}, str(self.path))
+        try:
+            self._run(sim, result)
+        except FailedAssertion as error:
+            result.verdicts.append(Verdict(error.place or Place(str(self.path), 1), error.message))
+            sim.synchronize()
+        return result
+
+    def _run(self, sim: Simulator, result: Result) -> None:
+        raise NotImplementedError
+
+
+class YamlScenario(Scenario):
+    def __init__(self, path: Path) -> None:
+        document = read_document(path)
+        entries = _top_entries(document)
+        self.path = path
+        self.description = entries["description"].text().strip()
+        self.parameters = read_parameters(entries["parameters"])
+        self.machine = read_machine(entries["machine"])
+        self._let = read_assignments(entries["let"])
+        self._steps: list[Statement] = []
+        for section, definition in SECTIONS.items():
+            self._steps += [_declaration(definition, name, node) for name, node in entries[section].mapping().items()]
+        self._steps += read_statements(entries["steps"], STEPS)
+        self._expectations = read_statements(entries["expect"], EXPECTATIONS)
+
+    def plan(self, sim: Simulator, result: Result) -> Plan:
+        plan = Plan(sim, self.path.parent, result.parameters)
+        plan.scope.inputs = result.inputs
+        with np.errstate(all="ignore"):
+            plan.extend([self._let])
+            plan.extend(self._steps)
+            judge(self._expectations, plan, has_run=False)
+        return plan
+
+    def _run(self, sim: Simulator, result: Result) -> None:
+        plan = self.plan(sim, result)
+        plan.run()
+        with np.errstate(all="ignore"):
+            result.verdicts += judge(self._expectations, plan, has_run=True)
+
+
+class PythonScenario(Scenario):
+    """A function of the simulator. Its keyword defaults are the parameters, and its `assert`s the expectations."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        if not path.is_file():
+            raise ScenarioError(f"cannot read {path}: there is no such file")
+        self.path, self.machine, self._function = path, [], PythonFunction(path, name)
+        self.description = self._function.description
+        self.parameters = {key: Parameter(value) for key, value in self._function.defaults.items()}
+        self._function.check_call(self._function.defaults)
+
+    def _run(self, sim: Simulator, result: Result) -> None:
+        self._function(sim, result.parameters)
+        sim.synchronize()
+
+
+def load(path: str | os.PathLike[str]) -> Scenario:
+    """From a YAML file, from `FILE.py:FUNCTION`, or from a Python file's function called `scenario`."""
+    file, name = split_function(os.fspath(path))
+    return YamlScenario(Path(file)) if name is None else PythonScenario(Path(file), name)
+
+
+def split_function(path: str) -> tuple[str, str | None]:
+    file, _, name = path.rpartition(":")
+    if file.endswith(".py"):
+        return file, name
+    return path, "scenario" if path.endswith(".py") else None
+
+
+def _top_entries(document: Node) -> dict[str, Node]:
+    if not isinstance(document.value, dict):
+        raise ScenarioError(f"a scenario is 'key: value' lines, starting with 'version: {VERSION}'", document.place)
+    entries = document.value
+    if "version" in entries and (version := entries["version"].text()) != str(VERSION):
+        raise ScenarioError(
+            f"this mgsim reads version {VERSION} of the format, not '{version}'", entries["version"].place
+        )
+    for name, node in entries.items():
+        if name not in TOP_KEYS:
+            raise unknown("key of a scenario:", name, TOP_KEYS, node.place)
+    if "version" not in entries:
+        raise ScenarioError(f"a scenario needs the line 'version: {VERSION}'", document.place)
+    return {name: entries.get(name, Node("", document.place)) for name in TOP_KEYS}
+
+
+def _declaration(definition: type[Declaration], name: str, node: Node) -> Statement:
+    """An entry of a section is a step on every GPU. Host memory is declared once, unless the entry has `gpu`."""
+    if isinstance(node.value, dict) or node.is_null or definition.shorthand is None:
+        keys = node.mapping()
+    else:
+        keys = {definition.shorthand: node}
+    if definition.word in keys:
+        raise unknown(f"key under '{definition.section}':", definition.word, list(definition.keys())[1:], node.place)
+    once = definition.once_for_all or ("memory" in keys and keys["memory"].value in ("pinned", "pageable"))
+    everywhere = {} if once else {"gpu": Node("all", node.place)}
+    step = Node({definition.word: Node(name, node.place), **everywhere, **keys}, node.place)
+    return read_statement(step, STEPS, definition.word)

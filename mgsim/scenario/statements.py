@@ -1,0 +1,273 @@
+"""Reads lists of steps against their definitions, and unrolls their `for`, `gpu` and `if` keys."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import re
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mgsim.errors import Error, LimitError, Place, ScenarioError
+from mgsim.scenario import limits
+from mgsim.scenario.document import Node
+from mgsim.scenario.expressions import Evaluate, compile_expression
+from mgsim.scenario.keys import ANY, ARRAY, FLAG, REQUIRED, Kind, as_list
+from mgsim.scenario.mistakes import placed, unknown
+from mgsim.scenario.scope import Scope, checked_name
+from mgsim.scenario.values import expected, integer
+
+_LOOP = r"^\s*(\w+)\s+in\s+(\S[\s\S]*)$"
+_SAMPLED_FRACTIONS = (0.5, 0.1, 0.3, 0.7, 0.9)
+
+
+@dataclass(frozen=True)
+class Key:
+    field: str
+    kind: Kind
+    meaning: str
+    default: Any = None
+
+
+@dataclass
+class Definition:
+    """The base of the kinds of step and of expectation. Each is a dataclass whose fields are its keys."""
+
+    word: ClassVar[str]
+    """The key that marks it."""
+    has_steps: ClassVar[bool] = False
+    place: Place = field(kw_only=True)
+
+    @classmethod
+    @functools.cache
+    def keys(cls) -> dict[str, Key]:
+        declared = {
+            each.name.rstrip("_"): Key(each.name, each.metadata["kind"], each.metadata["meaning"], each.default)
+            for each in dataclasses.fields(cls)
+            if "kind" in each.metadata
+        }
+        return {cls.word: declared[cls.word], **declared}
+
+
+class Vocabulary(dict[str, type[Definition]]):
+    def define(self, word: str) -> Callable[[type[Any]], Any]:
+        def register(definition: type[Definition]) -> type[Definition]:
+            definition.word = word
+            self[word] = definition
+            return definition
+
+        return register
+
+
+def _loop(node: Node) -> Evaluate:
+    if not (match := re.match(_LOOP, node.text())):
+        raise ScenarioError("a loop is written 'for: NAME in range(N)' or 'for: NAME in A, B, C'")
+    name, values = checked_name(match[1]), compile_expression(match[2])
+
+    def evaluate(scope: Scope) -> tuple[str, Any]:
+        if not isinstance(items := values(scope), range | tuple | np.ndarray) or getattr(items, "ndim", 1) != 1:
+            raise expected("a range or a list to loop over", items, "; write range(N) to repeat N times")
+        if len(items[: limits.STEPS + 1]) > limits.STEPS:
+            raise _too_many_steps()
+        return name, items
+
+    return evaluate
+
+
+def _gpus(value: Any) -> Sequence[Any]:
+    return value[: limits.STEPS] if isinstance(value, range) else as_list(value)
+
+
+MODIFIERS = {
+    "for": Key("for", Kind({"type": "string", "pattern": _LOOP}, _loop), "Repeats the step: `NAME in VALUES`."),
+    "gpu": Key("gpu", ANY.then(_gpus), "Does the step on this GPU, on each of a list, or on `all`."),
+    "if": Key("if", FLAG, "Skips the step unless this is true."),
+}
+"""Keys that any step takes, outermost first."""
+
+
+@dataclass(slots=True)
+class Statement:
+    """A step as it is written. Without a definition it is a `let`, whose values are assigned, or a block."""
+
+    place: Place
+    definition: type[Definition] | None = None
+    values: dict[str, tuple[Evaluate, Place]] = field(default_factory=dict)
+    modifiers: dict[str, tuple[Evaluate, Place]] = field(default_factory=dict)
+    body: list[Statement] = field(default_factory=list)
+
+
+def read_statements(node: Node, vocabulary: Vocabulary) -> list[Statement]:
+    return [read_statement(item, vocabulary) for item in node.items()]
+
+
+def read_statement(node: Node, vocabulary: Vocabulary, word: str | None = None) -> Statement:
+    if isinstance(node.value, str) and node.value in vocabulary:
+        raise ScenarioError(f"'{node.value}' needs a value, as in '{node.value}: ...'", node.place)
+    entries = dict(node.mapping())
+    modifiers = {name: _read(MODIFIERS[name].kind, entries.pop(name)) for name in MODIFIERS if name in entries}
+    word = word or _word(entries, vocabulary, node.place)
+    statement = Statement(node.place, vocabulary.get(word), modifiers=modifiers)
+    keys = statement.definition.keys() if statement.definition else {}
+    if word == "steps" or (statement.definition and statement.definition.has_steps):
+        if "steps" not in entries:
+            raise ScenarioError(f"'{word}' needs 'steps'", node.place)
+        statement.body = read_statements(entries.pop("steps"), vocabulary)
+    if word == "let":
+        statement.values = read_assignments(entries.pop("let")).values
+    for name, value in entries.items():
+        if name in vocabulary and name not in keys:
+            raise ScenarioError(f"'{name}' is a step of its own: put '- ' before it", value.place)
+        if name not in keys:
+            raise unknown(f"key of '{word}':", name, [*keys, *MODIFIERS], value.place)
+        statement.values[keys[name].field] = _read(keys[name].kind, value)
+    for name, key in keys.items():
+        if key.default is REQUIRED and name not in entries:
+            raise ScenarioError(f"'{word}' needs '{name}'. {key.meaning}", node.place)
+    return statement
+
+
+def read_assignments(node: Node) -> Statement:
+    values = {name: _read(ARRAY, value) for name, value in node.mapping().items()}
+    for name, (_, place) in values.items():
+        with at(place):
+            checked_name(name)
+    return Statement(node.place, values=values)
+
+
+def _read(kind: Kind, node: Node) -> tuple[Evaluate, Place]:
+    return kind.read(node), node.place
+
+
+def _word(entries: dict[str, Node], vocabulary: Vocabulary, place: Place) -> str:
+    """Which kind of step this is. Some words are also keys of other steps, as `stream` is of `launch`."""
+    words = [name for name in entries if name in vocabulary]
+    owners = [word for word in words if not any(word in vocabulary[other].keys() for other in words if other != word)]  # noqa: SIM118
+    first = next(iter(entries), None)
+    if first is None:
+        raise ScenarioError("this step does nothing; give it 'steps', or a key such as 'launch'", place)
+    if first in vocabulary and owners in ([], [first]):
+        return first
+    if owners and (first in vocabulary or first in vocabulary[owners[0]].keys()):  # noqa: SIM118
+        return owners[0]
+    if first in ("let", "steps"):
+        return first
+    raise unknown("kind of step", first, [*vocabulary, "let", "steps", *MODIFIERS], entries[first].place)
+
+
+@contextlib.contextmanager
+def at(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise placed(error, place) from None
+
+
+def _too_many_steps(place: Place | None = None) -> LimitError:
+    return LimitError(f"the scenario unrolls to more than the limit of {limits.STEPS:,} steps", place)
+
+
+class Unroller:
+    """Walks statements in order, and hands each step, with its keys evaluated, to `visit`."""
+
+    def __init__(self, scope: Scope, visit: Callable[[Any, Statement], None]) -> None:
+        self.scope, self.visit = scope, visit
+        self.count = 0
+        self.loops: list[str] = []
+
+    def unroll(self, statements: list[Statement]) -> None:
+        for statement in statements:
+            if "for" not in statement.modifiers:
+                self._on_gpus(statement)
+                continue
+            name, items = self._value(statement.modifiers["for"])
+            self.loops.append(name)
+            for item in items:
+                with at(statement.place):
+                    self.scope.assign(name, item.item() if isinstance(item, np.generic) else item)
+                self._on_gpus(statement)
+            self.loops.pop()
+
+    def _on_gpus(self, statement: Statement) -> None:
+        if "gpu" not in statement.modifiers:
+            return self._once(statement)
+        for gpu in self._value(statement.modifiers["gpu"]):
+            with at(statement.modifiers["gpu"][1]), self.scope.choosing(integer(gpu)):
+                self._once(statement)
+
+    def _once(self, statement: Statement) -> None:
+        self.count += 1
+        if self.count > limits.STEPS:
+            raise _too_many_steps(statement.place)
+        if "if" in statement.modifiers and not self._value(statement.modifiers["if"]):
+            return
+        try:
+            if statement.definition:
+                values = {name: self._value(value) for name, value in statement.values.items()}
+                self.visit(statement.definition(place=statement.place, **values), statement)
+            else:
+                for name, value in statement.values.items():
+                    self.scope.assign(name, self._value(value))
+                self.unroll(statement.body)
+        except Error as error:
+            raise placed(error, statement.place, self.context()) from None
+
+    def _value(self, value: tuple[Evaluate, Place]) -> Any:
+        evaluate, place = value
+        try:
+            return evaluate(self.scope)
+        except Error as error:
+            raise placed(error, place, self.context()) from None
+
+    def context(self) -> str:
+        """Which turn of the loops this is."""
+        parts = [f"{name} = {self.scope.variables.get(name)}" for name in self.loops]
+        parts += [f"gpu = {self.scope.gpu}"] * (self.scope.chosen_gpu is not None and self.scope.num_gpus > 1)
+        return f" (with {', '.join(parts)})" if parts else ""
+
+
+def refuse_too_many_steps(statements: list[Statement], scope: Scope) -> None:
+    """Estimates the count from a few turns of each loop, because unrolling up to the limit takes long."""
+    if not any(_repeats(statement) for statement in statements):
+        return
+    variables = scope.variables
+    estimates = []
+    for fraction in _SAMPLED_FRACTIONS:
+        scope.variables = dict(variables)
+        estimates.append([_estimate(statement, scope, fraction) for statement in statements])
+        scope.variables = variables
+        if sum(estimates[0]) <= limits.STEPS:
+            return
+    counts = [statistics.median_low(samples) for samples in zip(*estimates, strict=True)]
+    if sum(counts) > limits.STEPS:
+        raise _too_many_steps(statements[counts.index(max(counts))].place)
+
+
+def _repeats(statement: Statement) -> bool:
+    return bool(statement.modifiers) or any(map(_repeats, statement.body))
+
+
+def _estimate(statement: Statement, scope: Scope, fraction: float) -> int:
+    turns = 1
+    with contextlib.suppress(Error), contextlib.ExitStack() as stack:  # unrolling reports mistakes
+        if "for" in statement.modifiers:
+            name, items = statement.modifiers["for"][0](scope)
+            if not (turns := len(items)):
+                return 1
+            scope.assign(name, items[int(turns * fraction)])
+        if "gpu" in statement.modifiers and (gpus := statement.modifiers["gpu"][0](scope)):
+            turns *= len(gpus)
+            stack.enter_context(scope.choosing(integer(gpus[int(len(gpus) * fraction)])))
+        if "if" in statement.modifiers and not statement.modifiers["if"][0](scope):
+            return turns
+        if statement.definition is None:
+            for name, (evaluate, _) in statement.values.items():
+                with contextlib.suppress(Error):
+                    scope.assign(name, evaluate(scope))
+        return turns * (1 + sum(_estimate(inner, scope, fraction) for inner in statement.body))
+    return turns

@@ -1,0 +1,282 @@
+"""Collectives. Under a `gpu` key a step is that rank's own call, as in NCCL; otherwise it is every rank's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from mgsim import Simulator
+from mgsim.errors import ScenarioError
+from mgsim.scenario.handles import Buffer, Resource
+from mgsim.scenario.keys import (
+    ANY,
+    LATER,
+    NAME,
+    STREAM,
+    as_list,
+    choice,
+    device_buffer_of,
+    integer_in,
+    key,
+    resource,
+    resource_of,
+)
+from mgsim.scenario.plan import STEPS, Plan, Work
+from mgsim.scenario.steps.declarations import Declaration
+from mgsim.scenario.values import integer
+
+_BUFFERS = ANY.then(lambda values: tuple(map(device_buffer_of, as_list(values))))
+_RANKS = ANY.then(lambda values: tuple(map(integer, as_list(values))))
+_EACH = "An expression, which is evaluated on each GPU, or a list by rank."
+
+
+@dataclass(eq=False)
+class Group(Resource):
+    gpus: tuple[int, ...] = ()
+
+
+@STEPS.define("communicator")
+@dataclass
+class CreateCommunicator(Declaration):
+    """Names a group of GPUs. Collectives that name none are over all GPUs."""
+
+    section, shorthand, once_for_all = "communicators", "gpus", True
+    communicator: str = key(NAME, "The name that later steps use.")
+    gpus: Any = key(ANY, "Its GPUs, in the order of their ranks.")
+    handle: Group = field(init=False)
+
+    def prepare(self, plan: Plan) -> None:
+        given = self.gpus if isinstance(self.gpus, range) else as_list(self.gpus)
+        gpus = tuple(plan.scope.checked_gpu(integer(gpu)) for gpu in given)
+        if not gpus or len(set(gpus)) < len(gpus):
+            raise ScenarioError(f"a communicator has one or more GPUs, each once, not {list(gpus)}")
+        self.handle = Group("communicator", self.communicator, self.gpu, gpus)
+        plan.scope.declare(self.communicator, "communicator", self.handle)
+
+    def run(self, sim: Simulator) -> None:
+        self.handle.live = sim.communicator([sim.devices[gpu] for gpu in self.handle.gpus])
+
+
+@dataclass
+class GroupWork(Work):
+    communicator: Any = key(resource("communicator"), "By default, all GPUs.", None)
+    rank: int | None = field(default=None, init=False)
+    """The one that makes the call, unless all do."""
+
+    @property
+    def gpus(self) -> Sequence[int]:
+        return self.communicator.gpus if self.rank is None else (self.gpu,)
+
+    def prepare(self, plan: Plan) -> None:
+        self.communicator = self.communicator or _everyone(plan)
+        if plan.scope.chosen_gpu is not None:
+            if self.gpu not in self.communicator.gpus:
+                raise ScenarioError(f"GPU {self.gpu} is not in {self.communicator}")
+            self.rank = self.communicator.gpus.index(self.gpu)
+
+    def for_each_gpu(self, plan: Plan, evaluate: Any, convert: Callable[[Any], Any]) -> list[Any]:
+        values = []
+        for gpu in self.gpus:
+            with plan.scope.choosing(gpu):
+                value = evaluate(plan.scope)
+            if isinstance(value, tuple):
+                return [convert(each) for each in value]
+            values.append(convert(value))
+        return values
+
+    def by_rank(self, plan: Plan, evaluate: Any, convert: Callable[[Any], Any]) -> list[Any] | None:
+        if evaluate is None:
+            return None
+        values = self.for_each_gpu(plan, evaluate, convert)
+        if len(values) != len(self.gpus):
+            raise ScenarioError(f"expected one item for each of {len(self.gpus)} ranks, not {len(values)}")
+        for gpu, value in zip(self.gpus, values, strict=True):
+            if value.gpu != gpu:
+                raise ScenarioError(f"the rank on GPU {gpu} cannot use {value}, which is on GPU {value.gpu}")
+        return values
+
+    def checked_rank(self, rank: int) -> int:
+        if not 0 <= rank < len(self.communicator.gpus):
+            raise ScenarioError(f"there is no rank {rank} among {len(self.communicator.gpus)}")
+        return rank
+
+
+def _everyone(plan: Plan) -> Group:
+    if "communicator" not in plan.shared:
+        group = plan.shared["communicator"] = Group("communicator", "all", 0, tuple(range(plan.scope.num_gpus)))
+        group.live = plan.sim.communicator()
+    return plan.shared["communicator"]
+
+
+def _stream_of(value: Any) -> Resource:
+    return resource_of(value, "stream")
+
+
+def _live(handles: Sequence[Any] | None) -> list[Any] | None:
+    return None if handles is None else [handle.live for handle in handles]
+
+
+@dataclass
+class Collective(GroupWork):
+    to: Any = key(LATER, f"The outputs, unless it works in place. {_EACH}", None)
+    stream: Any = key(LATER, f"By default, the default streams. {_EACH}", None)
+    buffers: Any = field(init=False)
+    output_pieces: ClassVar[int] = 0
+    """1 if an output holds a piece from each rank, and -1 if it holds one piece of the input."""
+
+    def prepare(self, plan: Plan) -> None:
+        super().prepare(plan)
+        self.buffers = self.by_rank(plan, getattr(self, self.word), device_buffer_of)
+        self.to = self.by_rank(plan, self.to, device_buffer_of)
+        self.stream = self.by_rank(plan, self.stream, _stream_of)
+        self.checked_rank(getattr(self, "root", 0))
+        first, ranks = self.buffers[0], len(self.communicator.gpus)
+        for other in self.buffers:
+            if (other.size, other.dtype) != (first.size, first.dtype):
+                raise ScenarioError(f"the ranks differ: {first.size} of {first.dtype}, {other.size} of {other.dtype}")
+        wanted = first.size * ranks if self.output_pieces > 0 else first.size // ranks**-self.output_pieces
+        for output in self.to or ():
+            if output.size != wanted:
+                raise ScenarioError(f"{output} has {output.size} elements, and the result {wanted}")
+
+    def issue(self, sim: Simulator) -> Any:
+        options = {name: getattr(self, name) for name in ("op", "root", "name") if name in self.keys()}
+        arrays, outputs, streams = _live(self.buffers), _live(self.to), _live(self.stream)
+        if self.rank is None:
+            return getattr(self.communicator.live, self.word)(arrays, streams=streams, outputs=outputs, **options)
+        array, output, stream = (each and each[0] for each in (arrays, outputs, streams))
+        return getattr(self.communicator.live.ranks[self.rank], self.word)(
+            array, stream=stream, output=output, **options
+        )
+
+
+@dataclass
+class Reduction(Collective):
+    op: str = key(choice("reduction", "sum", "prod", "min", "max", "avg"), "How elements are combined.", "sum")
+
+
+@STEPS.define("all_reduce")
+@dataclass
+class AllReduce(Reduction):
+    """Every rank gets the reduction of all ranks' buffers."""
+
+    all_reduce: Any = key(LATER, _EACH)
+
+
+@STEPS.define("reduce_scatter")
+@dataclass
+class ReduceScatter(Reduction):
+    """Rank r gets the r-th piece of the reduction."""
+
+    output_pieces = -1
+    reduce_scatter: Any = key(LATER, _EACH)
+
+
+@STEPS.define("reduce")
+@dataclass
+class Reduce(Reduction):
+    """One rank gets the reduction."""
+
+    reduce: Any = key(LATER, _EACH)
+    root: int = key(integer_in(0), "The rank that gets it.", 0)
+
+
+@STEPS.define("all_gather")
+@dataclass
+class AllGather(Collective):
+    """Every rank gets all ranks' buffers, end to end. In place, rank r gives the r-th piece of its own."""
+
+    output_pieces = 1
+    all_gather: Any = key(LATER, _EACH)
+
+
+@STEPS.define("broadcast")
+@dataclass
+class Broadcast(Collective):
+    """Every rank gets one rank's buffer."""
+
+    broadcast: Any = key(LATER, _EACH)
+    root: int = key(integer_in(0), "The rank that sends.", 0)
+
+
+@STEPS.define("all_to_all")
+@dataclass
+class AllToAll(Collective):
+    """Piece p of rank r's buffer becomes piece r of rank p's."""
+
+    all_to_all: Any = key(LATER, _EACH)
+
+
+@STEPS.define("send_receive")
+@dataclass
+class SendReceive(GroupWork):
+    """Sends each of some buffers to its destination on another GPU, all at once."""
+
+    send_receive: Any = key(LATER, "The sources: an expression, which is evaluated on each GPU, or a list.")
+    to: Any = key(LATER, "Their destinations, likewise.")
+    stream: Any = key(LATER, f"By default, the default streams. {_EACH}", None)
+
+    def prepare(self, plan: Plan) -> None:
+        super().prepare(plan)
+        if self.rank is not None:
+            raise ScenarioError("'send_receive' is for all ranks; under a 'gpu' key, use 'send' and 'receive'")
+        self.send_receive, self.to = (
+            self.for_each_gpu(plan, e, device_buffer_of) for e in (self.send_receive, self.to)
+        )
+        self.stream = self.by_rank(plan, self.stream, _stream_of)
+        if [source.nbytes for source in self.send_receive] != [destination.nbytes for destination in self.to]:
+            raise ScenarioError("each source needs one destination of its size")
+
+    def issue(self, sim: Simulator) -> Any:
+        ends = _live(self.send_receive), _live(self.to)
+        return self.communicator.live.send_receive(*ends, _live(self.stream), name=self.name)
+
+
+@dataclass
+class Messages(GroupWork):
+    stream: Any = key(STREAM, "By default, the GPU's default stream.", None)
+    sends: list[tuple[Buffer, int]] = field(default_factory=list, init=False)
+    receives: list[tuple[Buffer, int]] = field(default_factory=list, init=False)
+
+    def prepare(self, plan: Plan) -> None:
+        with plan.scope.choosing(self.gpu):
+            super().prepare(plan)
+
+    def paired(self, buffers: Sequence[Buffer], ranks: Sequence[int]) -> list[tuple[Buffer, int]]:
+        if len(buffers) != len(ranks):
+            raise ScenarioError(f"{len(buffers)} buffers need as many ranks, not {len(ranks)}")
+        return list(zip(buffers, map(self.checked_rank, ranks), strict=True))
+
+    def issue(self, sim: Simulator) -> Any:
+        sends, receives = ([(buffer.live, rank) for buffer, rank in each] for each in (self.sends, self.receives))
+        rank = self.communicator.live.ranks[self.rank]
+        return rank.exchange(sends, receives, self.stream and self.stream.live, name=self.name or self.word)
+
+
+@STEPS.define("send")
+@dataclass
+class Send(Messages):
+    """This GPU's rank sends. Its stream is held up until the others have received."""
+
+    send: Any = key(_BUFFERS, "One or more buffers.")
+    to: Any = key(_RANKS, "A rank for each.")
+    receive: Any = key(_BUFFERS, "Buffers that it receives at the same time, as in one NCCL group.", ())
+    from_: Any = key(_RANKS, "A rank for each of those.", ())
+
+    def prepare(self, plan: Plan) -> None:
+        super().prepare(plan)
+        self.sends, self.receives = self.paired(self.send, self.to), self.paired(self.receive, self.from_)
+
+
+@STEPS.define("receive")
+@dataclass
+class Receive(Messages):
+    """This GPU's rank receives."""
+
+    receive: Any = key(_BUFFERS, "One or more buffers.")
+    from_: Any = key(_RANKS, "A rank for each.")
+
+    def prepare(self, plan: Plan) -> None:
+        super().prepare(plan)
+        self.receives = self.paired(self.receive, self.from_)

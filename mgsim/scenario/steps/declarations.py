@@ -1,0 +1,238 @@
+"""Steps that create something and name it."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mgsim import Simulator
+from mgsim.errors import OutOfMemoryError, ScenarioError
+from mgsim.scenario.functions import packed
+from mgsim.scenario.handles import Buffer, Memory, Packed, Resource, Several
+from mgsim.scenario.keys import (
+    ARRAY,
+    BUFFER,
+    DTYPE,
+    FILE,
+    FLAG,
+    NAME,
+    SHAPE,
+    TEXT,
+    choice,
+    converted,
+    integer_in,
+    key,
+    resource,
+)
+from mgsim.scenario.plan import STEPS, ModuleFile, Plan, Step
+from mgsim.scenario.values import check_size, exact_array, is_plain
+
+MODULE = resource("module")
+_NAME = "The name that later steps use."
+_MOST_MEMBERS = 4096
+
+
+@dataclass
+class Declaration(Step):
+    """Also written as an entry of a section at the top of the file, which declares it on every GPU."""
+
+    section: ClassVar[str]
+    shorthand: ClassVar[str | None] = None
+    """The key that an entry of the section gives, if it is a single value."""
+    once_for_all: ClassVar[bool] = False
+
+
+@STEPS.define("module")
+@dataclass
+class LoadModule(Declaration):
+    """Loads `.ptx`, `.cu`, a fat binary, an object file or an executable."""
+
+    section, shorthand = "modules", "file"
+    module: str = key(NAME, _NAME)
+    file: Path = key(FILE, "The module's file, relative to the scenario's.")
+    handle: ModuleFile = field(init=False)
+
+    def prepare(self, plan: Plan) -> None:
+        self.handle = ModuleFile("module", self.module, self.gpu, plan.rehearse_module(self.file))
+        plan.scope.declare(self.module, "module", self.handle)
+
+    def run(self, sim: Simulator) -> None:
+        self.handle.live = sim.devices[self.gpu].load_module(self.file)
+
+
+def fitted(data: Any, shape: tuple[int, ...] | None, dtype: np.dtype | None) -> Packed:
+    """Data in the given shape and type, each of which is the data's own unless given."""
+    source = packed(data)
+    array = exact_array(data) if dtype is not None and is_plain(data) else source.array
+    if dtype is not None:
+        array = array.reshape(-1).view(dtype) if source.pointers else converted(array, dtype)
+    if shape is None or array.shape == shape:
+        return Packed(array, source.pointers)
+    if array.size == math.prod(shape):
+        return Packed(array.reshape(shape), source.pointers)
+    if array.size == 1 and not source.pointers:
+        return Packed(np.broadcast_to(array.reshape(()), check_size(shape)))
+    raise ScenarioError(f"the data has the shape {array.shape}, which does not fill the shape {shape}")
+
+
+@STEPS.define("buffer")
+@dataclass
+class Allocate(Declaration):
+    """Allocates memory. It holds its data, or else zeros, without simulated time passing."""
+
+    section, shorthand = "buffers", "data"
+    buffer: str = key(NAME, _NAME)
+    shape: Any = key(SHAPE, "A size or a list of sizes. By default, the data's.", None)
+    dtype: Any = key(DTYPE, "The type of an element. By default the data's, or float32.", None)
+    data: Any = key(ARRAY, "An .npy file, an expression such as `uniform(n, seed=1)`, or one number for all.", None)
+    memory: str = key(choice("memory", "device", "pinned", "pageable"), "Where it lies.", "device")
+    backed: bool = key(FLAG, "If false it has no data, and copies and collectives on it are only timed.", True)
+    timed: bool = key(FLAG, "If true the host uploads the data, or clears the buffer, and waits for that.", False)
+    label: str | None = key(TEXT, "What messages and tables call it, if not its name.", None)
+    handle: Buffer = field(init=False)
+
+    def prepare(self, plan: Plan) -> None:
+        if self.data is not None:
+            self.data = fitted(self.data, self.shape, self.dtype)
+            self.shape, self.dtype = self.data.array.shape or (1,), self.data.array.dtype
+        elif self.shape is None:
+            raise ScenarioError("a buffer needs a 'shape' or 'data'")
+        self.dtype = np.dtype(np.float32) if self.dtype is None else self.dtype
+        if not self.backed and (self.data is not None or self.timed or self.memory != "device"):
+            raise ScenarioError("a buffer with 'backed: false' is on a device, and takes neither 'data' nor 'timed'")
+        if self.timed and self.memory != "device":
+            raise ScenarioError("'timed' is for device buffers")
+        nbytes = math.prod(self.shape) * self.dtype.itemsize
+        memory = Memory("buffer", self.buffer, self.gpu, nbytes, self.memory, self.backed)
+        self.handle = Buffer(memory, self.shape, self.dtype)
+        plan.scope.declare(self.buffer, "buffer", self.handle)
+        if self.memory == "device":
+            self._reserve(plan, nbytes)
+        else:
+            check_size((nbytes // 128,))
+
+    def _reserve(self, plan: Plan, nbytes: int) -> None:
+        free_bytes = plan.sim.devices[self.gpu].free_bytes - plan.allocated_bytes[self.gpu]
+        if nbytes > free_bytes:
+            raise OutOfMemoryError(
+                f"'{self.buffer}' needs {nbytes:,} bytes, and GPU {self.gpu} has {free_bytes:,} left"
+            )
+        plan.allocated_bytes[self.gpu] += nbytes
+
+    def run(self, sim: Simulator) -> None:
+        memory, data, self.data = self.handle.memory, self.data, None
+        array = memory.live = self._allocate(sim, data)
+        memory.address = (
+            (lambda: array.ptr) if self.memory == "device" else functools.partial(sim.device_pointer, array)
+        )
+        if data is not None and not self.timed:
+            self.handle.poke(data.live)
+
+    def _allocate(self, sim: Simulator, data: Packed | None) -> Any:
+        if self.memory == "pinned":
+            return sim.pinned_empty(self.shape, self.dtype)
+        if self.memory == "pageable":
+            return np.zeros(self.shape, self.dtype)
+        device, name = sim.devices[self.gpu], self.buffer if self.label is None else self.label
+        if not self.timed:
+            return device.empty(self.shape, self.dtype, backed=self.backed, name=name)
+        return (
+            device.zeros(self.shape, self.dtype, name=name) if data is None else device.to_device(data.live, name=name)
+        )
+
+
+@STEPS.define("symbol")
+@dataclass
+class Symbol(Declaration):
+    """Names a `.global` or `.const` variable of a module, as a flat buffer."""
+
+    section, shorthand = "symbols", "data"
+    symbol: str = key(NAME, _NAME)
+    variable: str | None = key(TEXT, "Its name in the module, if that differs.", None)
+    module: Any = key(MODULE, "Needed only if several modules have the variable.", None)
+    dtype: Any = key(DTYPE, "The type of an element. By default the data's, or float32.", None)
+    data: Any = key(ARRAY, "Replaces its contents, without simulated time passing.", None)
+    handle: Buffer = field(init=False)
+
+    def prepare(self, plan: Plan) -> None:
+        name = self.variable = self.variable or self.symbol
+        if self.dtype is None:
+            self.dtype = np.dtype(np.float32) if self.data is None else packed(self.data).array.dtype
+        self.module, array = plan.find(f"'{name}'", self.module, self.gpu, lambda m: m.symbol(name, self.dtype))
+        self.data = None if self.data is None else fitted(self.data, array.shape, self.dtype)
+        self.handle = Buffer(Memory("symbol", self.symbol, self.gpu, array.nbytes), array.shape, self.dtype)
+        plan.scope.declare(self.symbol, "symbol", self.handle)
+
+    def run(self, sim: Simulator) -> None:
+        array = self.handle.memory.live = self.module.live.symbol(self.variable, self.dtype)
+        self.handle.memory.address = lambda: array.ptr
+        if self.data is not None:
+            self.handle.poke(self.data.live)
+
+
+@STEPS.define("free")
+@dataclass
+class Free(Step):
+    """Waits for the work already issued to the buffer's GPU, or to all for pinned memory, and frees it."""
+
+    free: Buffer = key(BUFFER, "The buffer.")
+
+    def prepare(self, plan: Plan) -> None:
+        memory = self.free.memory
+        if memory.kind != "buffer" or memory.where == "pageable" or self.free.nbytes != memory.nbytes:
+            raise ScenarioError("only a whole device buffer or pinned buffer can be freed")
+        memory.freed = True
+        plan.allocated_bytes[memory.gpu] -= memory.nbytes * self.free.on_device
+
+    def run(self, sim: Simulator) -> None:
+        array = self.free.memory.live
+        array.free() if self.free.on_device else sim.free_pinned(array)
+
+
+@dataclass
+class Counted(Declaration):
+    shorthand = "count"
+    count: int | None = key(integer_in(1, _MOST_MEMBERS), "Declares that many, used as `NAME[i]`.", None)
+    label: str | None = key(TEXT, "What messages and tables call it, if not its name.", None)
+    handles: tuple[Resource, ...] = field(init=False)
+
+    def prepare(self, plan: Plan) -> None:
+        name = getattr(self, self.word)
+        label = name if self.label is None else self.label
+        labels = [label] if self.count is None else [f"{label}[{index}]" for index in range(self.count)]
+        self.handles = tuple(Resource(self.word, label, self.gpu) for label in labels)
+        declared = self.handles[0] if self.count is None else Several(self.handles, name, self.gpu)
+        plan.scope.declare(name, self.word, declared)
+
+
+@STEPS.define("stream")
+@dataclass
+class CreateStream(Counted):
+    """Creates a stream."""
+
+    section = "streams"
+    stream: str = key(NAME, _NAME)
+    priority: int = key(integer_in(-1000, 1000), "A lower number is a higher priority.", 0)
+    non_blocking: bool = key(FLAG, "If true it is not ordered against the default stream.", False)
+
+    def run(self, sim: Simulator) -> None:
+        for handle in self.handles:
+            handle.live = sim.devices[self.gpu].stream(self.priority, self.non_blocking, handle.name)
+
+
+@STEPS.define("event")
+@dataclass
+class CreateEvent(Counted):
+    """Creates an event."""
+
+    section = "events"
+    event: str = key(NAME, _NAME)
+
+    def run(self, sim: Simulator) -> None:
+        for handle in self.handles:
+            handle.live = sim.devices[self.gpu].event(handle.name)

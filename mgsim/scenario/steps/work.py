@@ -1,0 +1,174 @@
+"""Steps that put work into a stream."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mgsim import Local, Simulator
+from mgsim.config.machine import MODES
+from mgsim.errors import Error, LaunchError, ScenarioError
+from mgsim.scenario.functions import address
+from mgsim.scenario.handles import Buffer, Packed, Resource
+from mgsim.scenario.keys import (
+    AMOUNT,
+    ANY,
+    BUFFER,
+    DEVICE_BUFFER,
+    DIMENSIONS,
+    FLAG,
+    SOURCE,
+    TEXT,
+    as_list,
+    buffer_of,
+    choice,
+    integer_in,
+    key,
+    resource,
+)
+from mgsim.scenario.plan import STEPS, Plan, StreamWork, restated
+from mgsim.scenario.steps.declarations import MODULE
+from mgsim.scenario.values import NUMERIC, expected
+
+EVENT = resource("event")
+
+
+def _argument(value: Any) -> Any:
+    if isinstance(value, Buffer):
+        if not buffer_of(value).memory.has_data:
+            raise ScenarioError(f"{value} has no data, so a kernel cannot take it")
+        return address(value)
+    if isinstance(value, Resource):
+        return address(value)
+    if not isinstance(value, (*NUMERIC, Packed, Local)):
+        raise expected("a number, a buffer, a texture, an array, struct(...) or local(...) as an argument", value)
+    return value
+
+
+ARGUMENTS = ANY.then(lambda values: tuple(map(_argument, as_list(values))))
+
+
+@STEPS.define("launch")
+@dataclass
+class Launch(StreamWork):
+    """Launches a kernel."""
+
+    launch: str = key(TEXT, "The kernel's name, mangled or not.")
+    module: Any = key(MODULE, "Needed only if several modules have the kernel.", None)
+    grid: tuple[int, ...] = key(DIMENSIONS, "The number of blocks, or 2 or 3 numbers.")
+    block: tuple[int, ...] = key(DIMENSIONS, "The number of threads in a block, or 2 or 3 numbers.")
+    args: tuple[Any, ...] = key(ARGUMENTS, "The arguments. A plain number takes its parameter's type.", ())
+    shared_bytes: int = key(integer_in(0), "Dynamic shared memory for each block.", 0)
+    cooperative: bool = key(FLAG, "Whether the blocks may synchronize across the grid.", False)
+    cluster: tuple[int, ...] | None = key(DIMENSIONS, "The number of blocks in a cluster, or 2 or 3 numbers.", None)
+    mode: str | None = key(choice("mode", *MODES), "By default, the run's.", None)
+    kernel_name: str = field(init=False)
+
+    @property
+    def default_name(self) -> str:
+        return self.launch
+
+    def prepare(self, plan: Plan) -> None:
+        super().prepare(plan)
+        self.module, kernel = plan.find(f"'{self.launch}'", self.module, self.gpu, lambda m: m.kernel(self.launch))
+        self.kernel_name = kernel.name
+        args = [arg.array.tobytes() if isinstance(arg, Packed) else arg for arg in self.args]
+        try:
+            kernel.check_launch(self.grid, self.block, args, self.shared_bytes, self.cooperative, cluster=self.cluster)
+        except Error as error:
+            raise LaunchError(restated(error)) from None
+
+    def issue(self, sim: Simulator) -> Any:
+        return self.stream.live.launch(
+            self.module.live.kernel(self.kernel_name),
+            self.grid,
+            self.block,
+            [arg.live.tobytes() if isinstance(arg, Packed) else arg for arg in self.args],
+            self.shared_bytes,
+            self.cooperative,
+            cluster=self.cluster,
+            mode=self.mode,
+            name=self.name,
+        )
+
+
+@STEPS.define("abstract")
+@dataclass
+class LaunchAbstract(StreamWork):
+    """Launches a kernel without code, whose blocks are placed and contend like real ones."""
+
+    abstract: str = key(TEXT, "Its name.")
+    grid: tuple[int, ...] = key(DIMENSIONS, "The number of blocks, or 2 or 3 numbers.")
+    block: tuple[int, ...] = key(DIMENSIONS, "The number of threads in a block, or 2 or 3 numbers.")
+    duration_ns: float = key(AMOUNT, "How long it lasts alone on the GPU, unless its DRAM traffic takes longer.")
+    dram_bytes: int = key(integer_in(0), "What it reads from and writes to DRAM.", 0)
+    registers: int = key(integer_in(1, 255), "For each thread.", 32)
+    shared_bytes: int = key(integer_in(0), "For each block.", 0)
+
+    @property
+    def default_name(self) -> str:
+        return self.abstract
+
+    def issue(self, sim: Simulator) -> Any:
+        needs = {"dram_bytes": self.dram_bytes, "registers": self.registers, "shared_bytes": self.shared_bytes}
+        name = self.name or self.abstract
+        return self.stream.live.launch_abstract(self.grid, self.block, self.duration_ns, name=name, **needs)
+
+
+@STEPS.define("copy")
+@dataclass
+class Copy(StreamWork):
+    """Copies bytes within a GPU, between GPUs, or to or from the host."""
+
+    copy: Buffer | Packed = key(SOURCE, "The source: a buffer, or data, which counts as pageable host memory.")
+    to: Buffer = key(BUFFER, "The destination, of the same size.")
+
+    def prepare(self, plan: Plan) -> None:
+        super().prepare(plan)
+        source: Buffer | np.ndarray = self.copy.array if isinstance(self.copy, Packed) else self.copy
+        if source.nbytes != self.to.nbytes:
+            raise ScenarioError(f"the source has {source.nbytes:,} bytes, and the destination {self.to.nbytes:,}")
+
+    def issue(self, sim: Simulator) -> Any:
+        return self.stream.live.copy(self.to.live, self.copy.live, name=self.name)
+
+
+@STEPS.define("memset")
+@dataclass
+class Memset(StreamWork):
+    """Fills a device buffer with a byte."""
+
+    memset: Buffer = key(DEVICE_BUFFER, "The buffer.")
+    byte: int = key(integer_in(0, 255), "The value of every byte.", 0)
+
+    def issue(self, sim: Simulator) -> Any:
+        return self.stream.live.memset(self.memset.live, self.byte, name=self.name)
+
+
+@STEPS.define("record")
+@dataclass
+class Record(StreamWork):
+    """Makes an event stand for the work in a stream so far."""
+
+    record: Resource = key(EVENT, "An event of the stream's GPU.")
+
+    def prepare(self, plan: Plan) -> None:
+        super().prepare(plan)
+        if self.record.gpu != self.gpu:
+            raise ScenarioError(f"{self.record} is of GPU {self.record.gpu}, and {self.stream} of GPU {self.gpu}")
+
+    def issue(self, sim: Simulator) -> Any:
+        return self.stream.live.record(self.record.live).operation
+
+
+@STEPS.define("wait")
+@dataclass
+class Wait(StreamWork):
+    """Makes a stream's later work follow an event's latest record."""
+
+    wait: Resource = key(EVENT, "An event of any GPU.")
+
+    def issue(self, sim: Simulator) -> Any:
+        return self.stream.live.wait(self.wait.live)

@@ -1,0 +1,139 @@
+"""What expressions evaluate to, and the conversions to what a key needs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from mgsim.errors import LimitError, ScenarioError
+from mgsim.scenario import limits
+from mgsim.scenario.mistakes import unknown
+
+Index = int | slice | tuple[int | slice, ...]
+NUMERIC = (int, float, np.ndarray, np.generic)
+DTYPES: dict[str, np.dtype] = {
+    **{f"{sign}int{bits}": np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)},
+    **{name: np.dtype(name) for name in ("float16", "float32", "float64", "bool")},
+    **{name: np.dtype(getattr(ml_dtypes, name)) for name in ("bfloat16", "float8_e4m3fn", "float8_e5m2")},
+}
+
+
+class Value:
+    """Anything other than a number, text, a list or an array. Expressions reach only what it offers here."""
+
+    attributes: tuple[str, ...] = ()
+
+    def item(self, index: Index) -> Any:
+        raise ScenarioError(f"{self} cannot be indexed")
+
+    def attribute(self, name: str) -> Any:
+        if name not in self.attributes:
+            raise unknown(f"attribute of {self}", name, self.attributes)
+        return getattr(self, name)
+
+
+def member(members: Sequence[Any], index: Index, name: str) -> Any:
+    if isinstance(index, tuple) or (isinstance(index, int) and not -len(members) <= index < len(members)):
+        raise ScenarioError(f"'{name}' has {len(members)} members, so no [{index}]")
+    return members[index]
+
+
+def describe(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"an array of shape {value.shape}"
+    if isinstance(value, tuple):
+        return f"a list of {len(value)}"
+    return f"the text '{value[:100]}'" if isinstance(value, str) else str(value)
+
+
+def expected(what: str, value: Any, advice: str = "") -> ScenarioError:
+    return ScenarioError(f"expected {what}, not {describe(value)}{advice}")
+
+
+def integer(value: Any) -> int:
+    if isinstance(value, int | np.integer):
+        return int(value)
+    if not isinstance(value, float | np.floating) or not math.isfinite(value):
+        raise expected("an integer", value)
+    if value != int(value):
+        raise expected("an integer", value, "; divide with // or ceil_div(a, b)")
+    return int(value)
+
+
+def number(value: Any) -> float:
+    if not isinstance(value, int | float | np.integer | np.floating) or not math.isfinite(value):
+        raise expected("a number", value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def truth(value: Any) -> bool:
+    if isinstance(value, np.ndarray) and value.size != 1:
+        raise expected("true or false", value, "; use all() or any()")
+    if not isinstance(value, NUMERIC):
+        raise expected("true or false", value)
+    return bool(value)
+
+
+def shape_of(value: Any) -> tuple[int, ...]:
+    shape = tuple(map(integer, value if isinstance(value, tuple) else (value,)))
+    if not 1 <= len(shape) <= 8 or min(shape) < 0:
+        raise ScenarioError(f"a shape is 1 to 8 sizes, none negative, not {shape[:9]}")
+    return shape
+
+
+def dtype_of(name: Any) -> np.dtype:
+    if not isinstance(name, str) or name not in DTYPES:
+        raise unknown("dtype", str(name), DTYPES)
+    return DTYPES[name]
+
+
+def check_size(shape: tuple[int, ...]) -> tuple[int, ...]:
+    if math.prod(shape) > limits.ARRAY_ELEMENTS:
+        raise LimitError(f"an array of shape {shape} is past the limit of {limits.ARRAY_ELEMENTS:,} elements")
+    return shape
+
+
+def check_broadcast(*values: Any) -> None:
+    if shapes := [value.shape for value in values if isinstance(value, np.ndarray)]:
+        check_size(np.broadcast_shapes(*shapes))
+
+
+def array_of(value: Any) -> np.ndarray:
+    """Plain numbers become 32-bit, as kernels mostly want them."""
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    array = exact_array(value)
+    return array.astype(np.float32) if array.dtype == np.float64 and is_plain(value) else _narrowed(array, value)
+
+
+def is_plain(value: Any) -> bool:
+    """Whether a value is made of Python's numbers, which have no width of their own."""
+    return all(map(is_plain, value)) if isinstance(value, tuple) else type(value) in (bool, int, float, range)
+
+
+def _narrowed(array: np.ndarray, value: Any) -> np.ndarray:
+    if array.dtype == np.int64 and is_plain(value) and np.array_equal(narrow := array.astype(np.int32), array):
+        return narrow
+    return array
+
+
+def exact_array(value: Any) -> np.ndarray:
+    if isinstance(value, range):
+        check_size(((value.stop - value.start) // value.step,))
+        return np.arange(value.start, value.stop, value.step)
+    if isinstance(value, tuple):
+        rows = [exact_array(item) for item in value]
+        check_size((sum(row.size for row in rows),))
+        if len({row.shape for row in rows}) > 1:
+            raise ScenarioError("the rows of an array must have one length")
+        return np.array(rows)
+    if not isinstance(value, NUMERIC):
+        advice = "; a buffer has contents only under 'expect', so name the data in 'let'" * isinstance(value, Value)
+        raise expected("numbers", value, advice)
+    if (array := np.asarray(value)).dtype == object:
+        raise expected("a number of at most 64 bits", value)
+    return array
