@@ -1,5 +1,6 @@
 """The execution core that all GPUs share.
 
 In Python: `memory`, a loaded `module`, its kernels decoded as an `executable`, the `launch` of one, and its `faults`.
-Compiled: `execution` runs a warp's next operation, with `divergence`, `barriers`, `resolver` and `storage`.
+Compiled: `execution` runs a warp's next operation, with `divergence`, `barriers`, `resolver` and `storage`;
+stores to remote memory wait in an `outbox`.
 """

@@ -51,6 +51,7 @@ class AddressSpace:
         self._freed: deque[Allocation] = deque(maxlen=REMEMBERED_FREES)
         self._used: Counter[int] = Counter()
         self._peers: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(MOST_GPUS, np.uint8))
+        self.outboxes = np.zeros(MOST_GPUS, np.int64)
         self._table = _RegionTable()
         self.regions = self._table.regions
 

@@ -13,6 +13,7 @@ def make_port(config: GpuConfig, memory: AddressSpace, gpu: int) -> Port:
         resolve=resolve.address,
         regions=memory.regions,
         peers=memory.peers_of(gpu),
+        host_outboxes=memory.outboxes,
         gpu=gpu,
         ns_per_cycle=1000 / config.clock_mhz,
         num_sms=config.num_sms,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mgsim.core.memory import HOST
+from mgsim.core.outbox import detour, send
 from mgsim.isa.state import (
     LOCAL_WINDOW,
     MOST_ACCESSES,
@@ -29,7 +30,7 @@ NOWHERE = 0
 def resolve(op: Op, warp: Warp, mask: int, named_space: int, direction: int, nbytes: int, low_bits: int) -> int:
     """Fills in `port.host_pointers`, or describes the first lane's fault and returns 1."""
     port, region = warp.port, op.region
-    first_access = port.access_count
+    first_access, packed = port.access_count, 0
     while mask:
         lane = lowest_bit(mask)
         mask &= mask - 1
@@ -49,8 +50,13 @@ def resolve(op: Op, warp: Warp, mask: int, named_space: int, direction: int, nby
             fault.address, fault.nbytes = address, nbytes
             return 1
         port.host_pointers[lane] = pointer
+        if owner != port.gpu:
+            port.host_pointers[lane] = detour(port, region, pointer, direction, nbytes, packed)
+            packed += port.host_pointers[lane] != pointer
         if port.tracing:
             _record(port, first_access, lane, space, direction, address, nbytes, owner)
+    if packed:
+        send(port, packed)
     if region.owner == port.gpu:
         op.region = region
     return 0

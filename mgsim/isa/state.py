@@ -293,6 +293,8 @@ class Port(Struct):
     regions: Regions
     peers: Array[u8]
     """For each GPU, whether this one may address its memory."""
+    host_outboxes: Array[i64]
+    """For each GPU, where its stores to remote memory wait; or 0, and they land at once."""
     gpu: i64
     cycle: i64
     ns_per_cycle: f64

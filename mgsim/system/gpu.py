@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import simpy
 
 from mgsim.system.channel import Channel
+from mgsim.system.interconnect.remote import RemoteAccess
 from mgsim.system.operation import Operation
 from mgsim.system.units import NEVER, ps
 from mgsim.timing.engine import Engine, GridRun
@@ -56,6 +57,10 @@ class Gpu:
     @cached_property
     def engine(self) -> Engine:
         return Engine(self.machine_config, self.config, self.machine.memory, self.index)
+
+    @cached_property
+    def remote(self) -> RemoteAccess:
+        return RemoteAccess(self)
 
     def channel(self, kind: str, stream_number: int) -> Channel:
         """Streams are dealt round-robin onto the channels for `compute`, and onto those of each copy direction."""
@@ -110,6 +115,8 @@ class Gpu:
     def _retire(self, run: GridRun) -> None:
         grid = self.resident.pop(run)
         self._retired_instructions += run.warp_instructions
+        if self.machine.pacer.sharing_memory:
+            self.remote.finish()
         grid._retire(run)
         if self.over_limit:
             self.over_limit[0]._note_wait("resident_grids", grid)

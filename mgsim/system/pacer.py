@@ -58,8 +58,13 @@ class Pacer:
         self.reached_ps = self.earliest_ps
         if len(self.active) > 1:
             horizon_ps = min(horizon_ps, self.earliest_ps + self._lookahead_ps)
+        if self.sharing_memory:
+            window_ps = min(gpu.remote.open_window() for gpu in self.active.values())
+            horizon_ps = min(horizon_ps, self.earliest_ps + window_ps)
         due = [gpu for _, gpu in sorted(self.active.items()) if gpu.next_activity_ps <= horizon_ps]
         for gpu, ended in zip(due, self._run_engines(due, horizon_ps), strict=True):
+            if self.sharing_memory:
+                gpu.remote.close_window()
             for run in ended:
                 gpu.retire_later(run)
             gpu.look_ahead()

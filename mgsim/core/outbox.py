@@ -1,0 +1,92 @@
+"""A GPU's stores to other GPUs and to the host, on their way there. They land in the order of their issue.
+
+Landing early is always safe, so it happens wherever a program could otherwise see the delay as a wrong value.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from mgsim.isa.state import WIDEST_ACCESS_BYTES, Direction, Port, Region
+from mgsim.native import Array, Entry, Struct, address_of, compiled, copy_bytes, i64, u8, view
+
+CAPACITY = 1 << 15
+"""In stores of one lane."""
+
+
+class Parcel(Struct):
+    data: Annotated[Array[u8], WIDEST_ACCESS_BYTES]
+    host_pointer: i64
+    nbytes: i64
+    region: Region
+    due: i64
+
+
+class Outbox(Struct):
+    """A ring of parcels. Times are cycles of the GPU that sends them."""
+
+    parcels: Array[Parcel]
+    latencies: Array[i64]
+    """To the host, and then to each GPU."""
+    landed: i64
+    sent: i64
+    host_low: i64
+    """This and `host_high` enclose all the memory that the parcels will write."""
+    host_high: i64
+
+
+@compiled
+def detour(port: Port, region: Region, pointer: int, direction: int, nbytes: int, packed: int) -> int:
+    """Where a lane's access to remote memory goes. If not to `pointer`, it is the parcel after the `packed` ones."""
+    outbox = view(Outbox, port.host_outboxes[port.gpu])
+    if not outbox:
+        return pointer
+    if direction == Direction.STORE and nbytes <= WIDEST_ACCESS_BYTES:
+        return _pack(outbox, packed, region, pointer, nbytes, port.cycle + outbox.latencies[region.owner + 1])
+    # An atomic may tell of the stores before it, and a load must see those to its own address.
+    if direction != Direction.LOAD or (pointer < outbox.host_high and pointer + nbytes > outbox.host_low):
+        _land_first(outbox, outbox.sent)
+    # What it reads may be the owner's word that its stores are done.
+    if region.owner >= 0:
+        theirs = view(Outbox, port.host_outboxes[region.owner])
+        if theirs:
+            _land_first(theirs, theirs.sent)
+    return pointer
+
+
+@compiled
+def send(port: Port, packed: int) -> None:
+    """Once every lane of the access is known to be legal."""
+    view(Outbox, port.host_outboxes[port.gpu]).sent += packed
+
+
+@Entry
+def land(outbox: Outbox, cycle: int) -> int:
+    """Lands what is due. Returns when the next parcel is, or 0 if there is none."""
+    while outbox.landed < outbox.sent:
+        due = outbox.parcels[outbox.landed % CAPACITY].due
+        if due > cycle:
+            return due
+        _land_first(outbox, outbox.landed + 1)
+    return 0
+
+
+@compiled
+def _pack(outbox: Outbox, packed: int, region: Region, pointer: int, nbytes: int, due: int) -> int:
+    number = outbox.sent + packed
+    _land_first(outbox, number + 1 - CAPACITY)
+    if number == outbox.landed:
+        outbox.host_low = outbox.host_high = pointer
+    outbox.host_low, outbox.host_high = min(outbox.host_low, pointer), max(outbox.host_high, pointer + nbytes)
+    parcel = outbox.parcels[number % CAPACITY]
+    parcel.host_pointer, parcel.nbytes, parcel.region, parcel.due = pointer, nbytes, region, due
+    return address_of(parcel.data)
+
+
+@compiled
+def _land_first(outbox: Outbox, count: int) -> None:
+    while outbox.landed < count:
+        parcel = outbox.parcels[outbox.landed % CAPACITY]
+        if parcel.region.nbytes:  # it has not been freed meanwhile
+            copy_bytes(parcel.host_pointer, address_of(parcel.data), parcel.nbytes)
+        outbox.landed += 1

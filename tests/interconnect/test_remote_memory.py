@@ -1,0 +1,108 @@
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mgsim
+
+both_modes = pytest.mark.parametrize("mode", ["timing", "functional"])
+
+
+class Machine:
+    """Small GPUs with peer access, each with the kernels of remote.cu."""
+
+    def __init__(self, mode="timing", *overrides, gpu="h100"):
+        self.sim = mgsim.Simulator(gpu, 2, mode, ["gpu.num_sms=16", *overrides])
+        self.gpus = self.sim.devices
+        self.modules = [gpu.load_module(Path(__file__).with_name("remote.cu")) for gpu in self.gpus]
+        for gpu, peer in itertools.permutations(self.gpus):
+            gpu.enable_peer_access(peer)
+
+    def launch(self, gpu, kernel, *args, grid=1, block=1):
+        return self.gpus[gpu].default_stream.launch(self.modules[gpu].kernel(kernel), grid, block, args)
+
+    def time(self, *arguments, **shape):
+        run = self.launch(*arguments, **shape)
+        self.sim.synchronize()
+        return run.duration_ns
+
+    def zeros(self, where, count=1, dtype=np.int32):
+        return self.sim.pinned(np.zeros(count, dtype)) if where == "host" else self.gpus[where].zeros(count, dtype)
+
+    def read(self, array):
+        self.sim.synchronize()
+        return array if isinstance(array, np.ndarray) else array.to_host()
+
+
+@both_modes
+@pytest.mark.parametrize("where", [1, "host"])
+def test_a_kernel_writes_and_reads_remote_memory(mode, where):
+    machine, values = Machine(mode), np.arange(200_000, dtype=np.int32)
+    source, remote, back = machine.gpus[0].to_device(values), machine.zeros(where, 200_000), machine.zeros(0, 200_000)
+    machine.launch(0, "copy", remote, source, values.size // 4, grid=32, block=256)
+    machine.launch(0, "copy", back, remote, values.size // 4, grid=32, block=256)
+    assert (machine.read(remote) == values).all()
+    assert (machine.read(back) == values).all()
+
+
+@both_modes
+def test_a_thread_sees_its_own_stores_on_their_way(mode):
+    machine = Machine(mode)
+    cells = machine.zeros(1, 40)
+    machine.launch(0, "increment", cells, 5, block=40)
+    assert (machine.read(cells) == 5).all()
+
+
+@both_modes
+@pytest.mark.parametrize("where", [1, "host"])
+def test_atomics_of_two_gpus_do_not_interleave(mode, where):
+    machine = Machine(mode)
+    counter, tickets = machine.zeros(where), [machine.zeros(gpu, 1024) for gpu in range(2)]
+    for gpu in range(2):
+        machine.launch(gpu, "count", counter, tickets[gpu], grid=8, block=128)
+    assert sorted(np.concatenate([machine.read(own) for own in tickets])) == list(range(2048))
+
+
+def rally_ns(machine, hits=40):
+    courts = [machine.zeros(gpu) for gpu in range(2)]
+    runs = [machine.launch(gpu, "rally", courts[gpu], courts[1 - gpu], gpu, hits) for gpu in range(2)]
+    assert machine.read(courts[0]) == hits
+    return runs[0].duration_ns / (hits - 2)
+
+
+@both_modes
+def test_kernels_can_spin_on_each_others_flags_and_each_hit_takes_the_routes_latency(mode):
+    assert 280 <= rally_ns(Machine(mode)) < 1200
+    assert 4000 <= rally_ns(Machine(mode, "gpu.links.nvlink_latency_ns=2000")) < 5000
+
+
+def test_gpus_of_different_kinds_take_turns_the_same_way_on_any_number_of_host_cores():
+    times = {rally_ns(Machine("timing", f"simulation.threads={n}", gpu=["h100", "a100"])) for n in (1, 2)}
+    assert len(times) == 1
+
+
+@both_modes
+@pytest.mark.parametrize(("data_on", "flag_on"), [(1, 1), (1, 0), (1, "host"), ("host", 1)])
+def test_data_is_there_when_its_flag_is(mode, data_on, flag_on):
+    machine = Machine(mode)
+    data, flag = machine.zeros(data_on), machine.zeros(flag_on)
+    sent, seen = machine.zeros(0, 1, np.int64), machine.zeros(1, 2, np.int64)
+    machine.launch(1, "consume", data, flag, seen)
+    machine.launch(0, "publish", data, flag, sent, 3000)
+    value, seen_ns = machine.read(seen)
+    assert value == 42
+    assert (250 if flag_on else -600) < seen_ns - machine.read(sent)[0] < 5000
+
+
+@both_modes
+def test_the_host_sees_a_running_kernels_store_after_the_latency(mode):
+    machine = Machine(mode)
+    data, flag, sent = machine.zeros("host"), machine.zeros("host"), machine.zeros(0, 1, np.int64)
+    run = machine.launch(0, "publish", data, flag, sent, 3000)
+    while not flag[0]:
+        machine.sim.sleep(50)
+    seen_ns = machine.sim.now_ns
+    assert data[0] == 42
+    assert not run.finished
+    assert 500 <= seen_ns - machine.read(sent)[0] < 3000
