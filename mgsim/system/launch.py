@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mgsim.system.kernel import Kernel
     from mgsim.system.stream import Stream
     from mgsim.timing.engine import GridRun
+from mgsim.timing.sm.profile import LineCost
 
 Statistics = dict[str, float | int | str]
 
@@ -55,6 +56,11 @@ class Launch(Grid):
     def statistics(self) -> Statistics:
         self._require_finished()
         return self._run.statistics() if self._run else {}
+
+    def line_costs(self, source: bool = False) -> list[LineCost]:
+        """What each PTX line cost, or with `source` each line of the source files. Empty unless it was timed."""
+        self._require_finished()
+        return self._run.profile.by_line(source) if self._run and self._run.profile else []
 
 
 class KernelLaunch(Launch):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cached_property
@@ -20,11 +21,14 @@ from mgsim.native import address_of
 from mgsim.ptx.occupancy import Occupancy
 from mgsim.timing import quanta
 from mgsim.timing.grid_run import GridRun
-from mgsim.timing.sm import run_timed
+from mgsim.timing.sm.model import SmModel, scoreboard_bytes
+from mgsim.timing.sm.profile import Profile
+from mgsim.timing.sm.schedule import run_timed
 from mgsim.timing.state import MOST_BLOCKS_PER_SM, NEVER, Gpu, Run, Sm
 
 __all__ = ["Engine", "GridRun"]
 COOPERATIVE_WORKSPACE_BYTES = 64
+MOST_REMEMBERED_WRITES = 4096
 
 
 class Engine:
@@ -35,6 +39,7 @@ class Engine:
         self._resident: list[GridRun] = []
         self._grid_ids = itertools.count(1)
         self._busy_spans: list[tuple[int, int]] = []
+        self._writes: deque[tuple[int, int, bool]] = deque(maxlen=MOST_REMEMBERED_WRITES)
         self.busy_cycles = 0
         """Those in which a grid, since finished, was running."""
 
@@ -58,7 +63,7 @@ class Engine:
         limits, blocks = self.config.limits, math.prod(spec.grid)
         # Exited warps make room early, and a cluster holds its memory until its last block ends.
         most_resident = min(blocks, self.config.num_sms * limits.blocks_per_sm * math.prod(spec.cluster))
-        running = RunningGrid(spec, next(self._grid_ids), most_resident)
+        running = RunningGrid(spec, next(self._grid_ids), most_resident, scoreboard_bytes(spec) if timed else 0)
         if spec.cooperative:
             self._give_workspace(running)
         # Each scheduler has its own registers, so what is left over in each is charged to the warps that fit.
@@ -75,10 +80,9 @@ class Engine:
             grid=running.grid,
             storage=running.storage,
         )
-        if timed:
-            self._gpu.run_timed = run_timed.address
+        profile = self._start_timing(running, run, occupancy) if timed else None
         quanta.enlist(self._gpu, run)
-        self._resident.append(GridRun(running, run))
+        self._resident.append(GridRun(running, run, profile))
         return self._resident[-1]
 
     def advance(self, until_ps: int, instruction_budget: int) -> list[GridRun]:
@@ -94,10 +98,25 @@ class Engine:
 
     def note_write(self, address: int, nbytes: int, dirty: bool) -> None:
         """Tells the L2 of an upload, which leaves it clean, or of a memset or a device's copy."""
+        self._writes.append((address, address + nbytes, dirty))
 
     def whereabouts(self, grid: GridRun) -> list[str]:
         """How many of a resident grid's warps are at each line."""
         return whereabouts(grid.running.spec, self._blocks_of(grid.run)) if grid.running else []
+
+    def _start_timing(self, running: RunningGrid, run: Run, occupancy: Occupancy) -> Profile:
+        """Copies reach the L2 only now that a kernel may look, so that runs without timed kernels never build it."""
+        self._model.memory.absorb(self._writes)
+        self._writes.clear()
+        profile = self._model.admit(running, occupancy, run.stream)
+        run.host_model = address_of(profile.launch)
+        return profile
+
+    @cached_property
+    def _model(self) -> SmModel:
+        model = SmModel(self.config, self.index, self.machine_config.num_gpus)
+        self._gpu.run_timed, self._gpu.host_model = run_timed.address, address_of(model.state)
+        return model
 
     def _blocks_of(self, run: Run) -> Iterator[Block]:
         for sm in (self._gpu.sms[index] for index in range(self.config.num_sms)):

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from mgsim.core.launch import RunningGrid
 from mgsim.errors import Error
+from mgsim.timing.sm.profile import Profile
 from mgsim.timing.state import Run
 
 Statistics = dict[str, float | int | str]
 
 
 class GridRun:
-    def __init__(self, running: RunningGrid, run: Run) -> None:
+    def __init__(self, running: RunningGrid, run: Run, profile: Profile | None = None) -> None:
         self.running: RunningGrid | None = running
-        self.run = run
+        self.run, self.profile = run, profile
         self.start_ps = self.end_ps = self.cycles = 0
         self.error: Error | None = None
         self._final_counts: dict[str, int] = {}
@@ -34,12 +35,15 @@ class GridRun:
             "cycles": self.cycles,
             "warp_instructions": self.warp_instructions,
             "thread_instructions": self.thread_instructions,
+            **(self.profile.statistics(self.cycles) if self.profile else {}),
         }
 
     def close(self) -> None:
         """Keeps the counts, and lets the threads' memory go."""
         self._final_counts = {column: self._count(column) for column in ("issued", "threads")}
         self.running = None
+        if self.profile:
+            self.profile.close()
 
     def _count(self, column: str) -> int:
         return self.running.count(column) if self.running else self._final_counts[column]

@@ -55,7 +55,7 @@ units:  # `instructions` are counted in ptxas's output. Times that are not here 
   async_copy: {pipe: none, latency_cycles: 4, interval_cycles: 0}  # as memory
   async_commit: {pipe: none, latency_cycles: 1, interval_cycles: 0}
   async_wait: {pipe: none, latency_cycles: 10, interval_cycles: 0}  # l1.async_copy.latency
-  texture: {pipe: lsu, latency_cycles: 90, interval_cycles: 8}  # 4 fetches a cycle: tests/silicon/textures/NOTES.md
+  texture: {pipe: lsu, latency_cycles: 90, interval_cycles: 32}  # 4 an SM-cycle: tests/silicon/textures/NOTES.md
   tensor: {pipe: tensor}  # for each 1,024 products; the latency is what comes on top of the intervals
   tensor_fp64: {pipe: tensor}  # for each 256 products
   tensor_async: {pipe: tensor}

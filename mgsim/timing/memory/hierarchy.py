@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections.abc import Reversible
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,6 @@ from mgsim.timing.policies import Lookup, find_policy
 
 WORD = 8
 SMS_SIDE_BY_SIDE = 2
-MOST_REMEMBERED_WRITES = 4096
 
 
 @Entry
@@ -60,26 +59,27 @@ class MemorySystem:
     def __init__(self, gpu: GpuConfig, index: int, num_gpus: int) -> None:
         self._gpu, self._config, self._share = gpu, gpu.timing, Shares()
         self._policy_states: dict[str, tuple[Any, Array[Any]]] = {}
-        self._writes: deque[tuple[int, int, bool]] = deque(maxlen=MOST_REMEMBERED_WRITES)
         self.request = Request()
         self.l2 = self._build_l2()
         self.links = Link.array(num_gpus + 1)
         self.units = self._build_units(index)
 
-    def note_write(self, address: int, nbytes: int, dirty: bool) -> None:
-        """A copy or a memset. It reaches the L2 only when a timed kernel is about to look."""
-        self._writes.append((address, address + nbytes, dirty))
+    @property
+    def round_trip_cycles(self) -> float:
+        """Of a load that hits in a near L2 slice."""
+        timing = self._config
+        in_l2 = timing.l2.latency_cycles * self._gpu.clock_mhz / timing.l2.clock_mhz
+        return timing.l1.latency_cycles + timing.crossbar.latency_cycles + in_l2
 
-    def catch_up(self) -> None:
-        """Of a long run of writes, only as much of the end as the cache holds can matter."""
+    def absorb(self, writes: Reversible[tuple[int, int, bool]]) -> None:
+        """Copies and memsets, as start, end and whether they leave lines dirty. Only the last bytes can stay."""
         config, recent = self._config, []
         room = {True: config.l2.size_bytes, False: config.l2.size_bytes // min(config.l2.ways, 4)}
-        for start, end, dirty in reversed(self._writes):
+        for start, end, dirty in reversed(writes):
             start = max(start, end - room[dirty])
             room[dirty] -= end - start
             if start < end:
                 recent.append((start // config.line_bytes, -(-end // config.line_bytes), dirty))
-        self._writes.clear()
         for first_line, end_line, dirty in reversed(recent):
             _deposit(self.l2, self.request, first_line, end_line, dirty)
 
@@ -158,10 +158,9 @@ class MemorySystem:
         )
         shared.coalescer.line_shift, shared.coalescer.banks = shift_of(timing.line_bytes), config.banks
         shared.coalescer.sector_shift = shift_of(timing.sector_bytes)
-        l2_cycles = timing.l2.latency_cycles * gpu.clock_mhz / timing.l2.clock_mhz
         self._l1_timing = L1Timing(
             latency=timing.l1.latency_cycles,
-            round_trip=timing.l1.latency_cycles + crossbar.latency_cycles + l2_cycles,
+            round_trip=self.round_trip_cycles,
             request_cycles=crossbar.request_cycles,
             read_sector_cycles=timing.sector_bytes / crossbar.read_bytes_per_cycle,
             write_sector_cycles=timing.sector_bytes / crossbar.write_bytes_per_cycle,

@@ -137,7 +137,7 @@ def store(l1: L1, request: Request, piece: Piece, at: float, is_private: bool) -
     timing = l1.timing
     request.traffic.l1_sectors += count_bits(piece.sectors)
     request.lookup.is_write = 1
-    position, at = _place(l1, request, piece.line, at, timing.allocates_on_write and not request.flags & SKIPS_L1)
+    position, at = _place(l1, request, piece.line, at, timing.allocates_on_write != 0 and not request.flags & SKIPS_L1)
     if position == BYPASS:
         return _write_through(l1, request, piece, at)
     held = l1.cache.lines[position]

@@ -1,0 +1,5 @@
+"""When an SM issues each operation of its timed blocks.
+
+`model` is what the engine holds. `schedule` is the compiled loop over cycles, `issue` times one operation from the
+table that `costs` makes of a kernel, and `residence` seats and releases warps. `profile` explains a launch.
+"""

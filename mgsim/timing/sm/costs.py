@@ -1,0 +1,133 @@
+"""Gives each operation of a lowered kernel its pipe, its times and its places in the scoreboard."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from mgsim.config.timing import PIPES, TimingConfig
+from mgsim.isa.costs import Work
+from mgsim.isa.operations import Constant, Operation
+from mgsim.lowering.linking import Program
+from mgsim.timing.memory import request
+from mgsim.timing.sm.state import INLINE_READS, MOST_GROUPS, TICKS, Kind, Stall, TimedOp
+
+INSTRUCTION_BYTES = 16
+_KINDS = {
+    Work.FREE: Kind.FREE,
+    Work.MEMORY: Kind.MEMORY,
+    Work.TEXTURE: Kind.MEMORY,
+    Work.DIVIDE_64: Kind.DIVIDE_64,
+    Work.ASYNC_COPY: Kind.COPY,
+    Work.ASYNC_COMMIT: Kind.COPY_COMMIT,
+    Work.ASYNC_WAIT: Kind.COPY_WAIT,
+    Work.TENSOR_ASYNC: Kind.PRODUCT,
+    Work.TENSOR_COMMIT: Kind.PRODUCT_COMMIT,
+    Work.TENSOR_WAIT: Kind.PRODUCT_WAIT,
+}
+_WAITS = (Work.ASYNC_WAIT, Work.TENSOR_WAIT)
+_PRODUCTS = ("tensor", "tensor_fp64", "tensor_async")
+_PASSES_IN_AN_INSTRUCTION = {"tensor": 2, "tensor_fp64": 1}
+_NOT_IN_L1 = frozenset(("cg", "cv", "volatile", "mmio", "bulk", "L1::no_allocate"))
+_STREAMING = frozenset(("cs", "lu", "L1::evict_first", "L2::evict_first"))
+
+
+@dataclass(frozen=True)
+class KernelCosts:
+    ops: np.ndarray
+    registers: np.ndarray
+    code_offsets: np.ndarray
+    units: np.ndarray
+    """Each operation's class, by its key under `gpu.timing.units`."""
+
+
+def unit_of(operation: Operation) -> str:
+    work = operation.cost.work
+    return "add" if work == Work.ALU and operation.form.mnemonic in ("add", "sub", "addc", "subc") else work.value
+
+
+def ticks_of(timing: TimingConfig, name: str, count: float) -> tuple[int, int, int, int]:
+    """A `Cost` for `count` operations of a class, which follow each other through the pipe."""
+    unit = timing.units[name]
+    interval = unit.interval_cycles / timing.pipes.get(unit.pipe, 1)
+    slots, latency = unit.instructions * count, unit.latency_cycles + max(count - 1, 0) * interval
+    if name in _PRODUCTS:
+        slots = unit.instructions * max(count / _PASSES_IN_AN_INSTRUCTION.get(name, count), 1)
+        latency = unit.latency_cycles + count * interval
+    cause = Stall.SHORT_SCOREBOARD if unit.pipe in ("xu", "lsu") else Stall.WAIT
+    hold = round(latency if unit.blocking or unit.pipe == "none" else slots) * TICKS
+    hold += Stall.BRANCH_RESOLVING if name == Work.BRANCH else Stall.WAIT
+    return round(slots * TICKS), round(count * interval * TICKS), round(latency) * TICKS + cause, hold
+
+
+@functools.cache
+def _request_flags(opcode: str) -> int:
+    words = opcode.split(".")
+    is_ordered = bool({"relaxed", "acquire", "release"} & {*words}) and "cta" not in words
+    flags = request.SKIPS_L1 if is_ordered or _NOT_IN_L1 & {*words} else 0
+    flags |= request.STREAMING if _STREAMING & {*words} else 0
+    if words[0] in ("atom", "red"):
+        flags |= request.FLOAT_ATOMIC if "add" in words and "f" in words[-1] else 0
+        flags |= request.COMPARE_AND_SWAP if "cas" in words else 0
+    return flags
+
+
+def _flags_of(operation: Operation, is_read: bool) -> int:
+    if operation.cost.work in _WAITS:
+        return min(int(operation.cost.count), MOST_GROUPS - 1)
+    flags, words = _request_flags(operation.form.opcode), operation.form.opcode.split(".")
+    if words[0] in ("atom", "red"):
+        operand = operation.sources[-1]
+        flags |= request.RETURNS_VALUE if is_read else 0
+        is_count = "add" in words and type(operand) is Constant and operand.value == 1 and operand.base is None
+        flags |= request.COUNTS_LANES if is_count and not is_read else 0
+    return flags
+
+
+def _kind_of(operation: Operation, timing: TimingConfig) -> Kind:
+    work, opcode = operation.cost.work, operation.form.opcode
+    if work == Work.FENCE:
+        scope = opcode.rpartition(".")[2]
+        return Kind.SYSTEM_FENCE if scope == "sys" else Kind.GPU_FENCE if scope in ("gl", "gpu") else Kind.BLOCK_FENCE
+    if work in (Work.MEMORY, Work.ASYNC_COPY) and "mbarrier" in opcode:
+        if opcode.startswith("cp."):
+            return Kind.COPY_AND_SIGNAL
+        return Kind.AWAIT_SIGNAL if "_wait" in opcode else Kind.MEMORY
+    return _KINDS.get(work, Kind.SHUFFLE if timing.units[unit_of(operation)].pipe == "lsu" else Kind.PLAIN)
+
+
+def cost_kernel(program: Program, timing: TimingConfig) -> KernelCosts:
+    operations, slots = program.operations, program.registers.slots
+    ticks, further = functools.cache(functools.partial(ticks_of, timing)), list[int]()
+    read_anywhere = {register for operation in operations for register in operation.reads()}
+    unwritten, ops = program.registers.slot_count, np.zeros(len(operations), TimedOp.dtype())
+    units, rows = [unit_of(operation) for operation in operations], []
+    for operation, unit in zip(operations, units, strict=True):
+        kind = _kind_of(operation, timing)
+        reads = list({slots[source]: None for source in operation.sources if type(source) is not Constant})
+        writes = [slots[result] for result in operation.results]
+        if kind == Kind.PRODUCT:  # its sums stay in the tensor core until a wait
+            reads, writes = [slot for slot in reads if slot not in writes], []
+        more_reads, more_writes = reads[INLINE_READS:], writes[1:]
+        row = {
+            "cost": ticks(unit, 1 if operation.cost.work in _WAITS else operation.cost.count),
+            "reads": (reads + [0] * INLINE_READS)[:INLINE_READS],
+            "guard": slots[operation.guard] if operation.guard else 0,
+            "write": writes[0] if writes else unwritten,
+            "more": len(further),
+            "more_reads": len(more_reads),
+            "more_writes": len(more_writes),
+            "ptx_line": operation.origin.line,
+            "kind": kind,
+            "pipe": PIPES.index(timing.units[unit].pipe),
+            "flags": _flags_of(operation, not read_anywhere.isdisjoint(operation.results)),
+        }
+        further += more_reads + more_writes
+        rows.append(row)
+    for name in rows[0]:
+        ops[name] = [row[name] for row in rows]
+    code_offsets = (np.cumsum(ops["cost"]["issue"]) - ops["cost"]["issue"]) * INSTRUCTION_BYTES // TICKS
+    ops["code_line"] = code_offsets // timing.instruction_cache.line_bytes % 255
+    return KernelCosts(ops, np.array(further, np.int32), code_offsets, np.array(units))

@@ -1,0 +1,116 @@
+"""Issues a warp's next operation: the core executes it at once, and this says when its effects are felt.
+
+An operation that finds its pipe busy still takes its issue slot, and holds its warp until the pipe takes it. So no
+warp is ever tried in vain, and both the slots and the pipes are used no faster than they can be.
+"""
+
+from __future__ import annotations
+
+from mgsim.core.execution import step
+from mgsim.isa.state import Status, WarpState
+from mgsim.native import compiled, count_bits, inlined
+from mgsim.timing.sm.residence import await_turn, operands_due, release, retire
+from mgsim.timing.sm.state import STALL_MASK, TICK_SHIFT, Core, Kind, Model, Scheduler, Seat, Stall, TimedOp
+from mgsim.timing.sm.units import access_memory, due_at, has_narrow_operands, shuffle, synchronize
+from mgsim.timing.state import Gpu, Sm
+from mgsim.timing.tenancy import fail
+
+
+@inlined
+def issue(gpu: Gpu, model: Model, sm: Sm, core: Core, scheduler: Scheduler, position: int, now: int) -> None:
+    seat, port = scheduler.seats[position], gpu.port
+    warp = seat.warp
+    pc, active = warp.pc, warp.active
+    op = seat.ops[pc]
+    cost = model.narrow_divide if op.kind == Kind.DIVIDE_64 and has_narrow_operands(warp) else op.cost
+    port.cycle, port.access_count = now, 0
+    status = step(warp)
+    gpu.budget -= 1
+    op.warp_cycles += now - seat.issued_at
+    seat.issued_at = now
+
+    ticks = now << TICK_SHIFT
+    scheduler.issue_free = max(scheduler.issue_free, ticks) + cost.issue
+    if op.kind == Kind.PLAIN or op.kind == Kind.DIVIDE_64:
+        start = _take_pipe(scheduler, op.pipe, ticks, cost.interval)
+        result, due = start + cost.latency, start + cost.hold
+        due = due & ~STALL_MASK | Stall.MATH_PIPE_THROTTLE if start > ticks else due
+    else:
+        result, due = _time_specially(model, core, scheduler, seat, op, now)
+    _mark_written(seat, op, result)
+
+    if warp.active != active:
+        seat.launch.divergent_branches += count_bits(warp.active) < count_bits(active) and warp.active & active != 0
+        due = _after_branch(due, model.divergence_cycles)
+    elif warp.pc != pc + 1:
+        due = _after_branch(due, model.taken_branch_cycles)
+    if status == Status.CONTINUE:
+        await_turn(model, core, scheduler, position, due)
+    else:
+        _obey(gpu, model, sm, core, scheduler, position, status, due)
+
+
+@inlined
+def _take_pipe(scheduler: Scheduler, pipe: int, ticks: int, interval: int) -> int:
+    """Gives the start of the cycle in which the pipe takes the operation."""
+    start = max(ticks, scheduler.pipes_free[pipe])
+    scheduler.pipes_free[pipe] = start + interval
+    return start & ~STALL_MASK
+
+
+@inlined
+def _mark_written(seat: Seat, op: TimedOp, result: int) -> None:
+    """Lanes that did not take part may still be waiting for an earlier result."""
+    due, first = seat.due, op.more + op.more_reads
+    due[op.write] = max(due[op.write], result)
+    for index in range(first, first + op.more_writes):
+        register = seat.launch.registers[index]
+        due[register] = max(due[register], result)
+
+
+@inlined
+def _after_branch(due: int, cycles: int) -> int:
+    return ((due >> TICK_SHIFT) + cycles) << TICK_SHIFT | Stall.BRANCH_RESOLVING
+
+
+@compiled
+def _time_specially(
+    model: Model, core: Core, scheduler: Scheduler, seat: Seat, op: TimedOp, now: int
+) -> tuple[int, int]:
+    ticks, kind = now << TICK_SHIFT, op.kind
+    result, due = ticks, 0
+    if kind == Kind.FREE:
+        result = operands_due(model, seat, op)
+    elif kind == Kind.SHUFFLE:
+        result, due = shuffle(core, seat, op, now)
+    elif kind == Kind.PRODUCT:
+        start = _take_pipe(scheduler, op.pipe, ticks, op.cost.interval)
+        seat.products.done = start + op.cost.latency >> TICK_SHIFT
+    elif kind == Kind.MEMORY or Kind.COPY <= kind <= Kind.AWAIT_SIGNAL:
+        ticks = _take_pipe(scheduler, op.pipe, ticks, op.cost.interval)
+        result, due = access_memory(model, core, seat, op, now)
+    else:
+        due = synchronize(model, core, seat, op, now)
+    return result, max(due, ticks + op.cost.hold)
+
+
+@compiled
+def _obey(
+    gpu: Gpu, model: Model, sm: Sm, core: Core, scheduler: Scheduler, position: int, status: int, due: int
+) -> None:
+    seat, port = scheduler.seats[position], gpu.port
+    warp, now = seat.warp, seat.issued_at
+    block = warp.block
+    if status == Status.FAULT:
+        fail(gpu, sm.tenants[seat.tenant].run, warp, now)
+        return
+    if status == Status.BARRIER:
+        core.barrier_free = max(core.barrier_free, now) + model.barrier_arrival_cycles
+    elif status == Status.SLEEP:
+        due = max(due, due_at(now + port.sleep_ns / port.ns_per_cycle, Stall.SLEEPING))
+    scheduler.requesting |= (warp.state == WarpState.REQUESTING) << position
+    if warp.state == WarpState.RUNNING and not block.released >> warp.index & 1:
+        await_turn(model, core, scheduler, position, due)
+    release(model, core, block, max(core.barrier_free, now) + model.barrier_cycles)
+    if status == Status.EXIT:
+        retire(gpu, sm, scheduler, position, now)

@@ -1,0 +1,106 @@
+"""A GPU's SMs and memory system, built when it first runs a timed kernel."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+
+import numpy as np
+
+from mgsim.config import GpuConfig
+from mgsim.core.launch import LaunchSpec, RunningGrid
+from mgsim.errors import ConfigError
+from mgsim.isa.costs import Work
+from mgsim.isa.state import WARP_SIZE
+from mgsim.lowering.layout import round_up
+from mgsim.lowering.linking import Program
+from mgsim.native import address_of, reserve
+from mgsim.ptx.occupancy import Occupancy
+from mgsim.timing.memory.fetch import FetchedLine
+from mgsim.timing.memory.hierarchy import WORD, MemorySystem, Shares, set_fetch_timing
+from mgsim.timing.policies import Warps, find_policy
+from mgsim.timing.sm.costs import KernelCosts, cost_kernel, ticks_of
+from mgsim.timing.sm.profile import Profile
+from mgsim.timing.sm.state import Core, Launch, Model, Scheduler, Seat
+from mgsim.timing.state import NEVER
+from mgsim.timing.warp_schedulers import WARP_SCHEDULERS
+
+KERNEL_CODE_SHIFT = 32
+
+
+def scoreboard_bytes(spec: LaunchSpec) -> int:
+    """A time for each register, and one that operations without a result write."""
+    return WORD * (spec.executable.program.registers.slot_count + 1)
+
+
+class SmModel:
+    def __init__(self, gpu: GpuConfig, index: int, num_gpus: int) -> None:
+        self.memory = memory = MemorySystem(gpu, index, num_gpus)
+        self._gpu, self._share = gpu, Shares()
+        timing, control, limits = gpu.timing, gpu.timing.control, gpu.limits
+        for name in sorted({*Work} - timing.units.keys()):
+            raise ConfigError(f"gpu.timing.units.{name} is required")
+        self._policy = find_policy(timing.warp_scheduler, "gpu.timing.warp_scheduler", WARP_SCHEDULERS, Warps)
+        self._policy_states = self._policy.states(gpu.num_sms * limits.schedulers_per_sm, timing.warp_scheduler)
+        self._kernels: weakref.WeakKeyDictionary[Program, tuple[KernelCosts, np.ndarray]] = weakref.WeakKeyDictionary()
+        self._kernel_numbers = itertools.count(1)
+        self.state = Model(
+            request=memory.request,
+            schedulers=limits.schedulers_per_sm,
+            seats=-(-limits.warps_per_sm // limits.schedulers_per_sm),
+            pick=self._policy.decide.address,
+            gpu_fence_cycles=round(memory.round_trip_cycles + timing.crossbar.far_latency_cycles),
+            service_cycles=round(timing.units[Work.SERVICE].latency_cycles),
+            **vars(control),
+        )
+        divide = self.state.narrow_divide
+        divide.issue, divide.interval, divide.latency, divide.hold = ticks_of(timing, "divide_64_narrow", 1)
+        self._build_cores()
+
+    def admit(self, running: RunningGrid, occupancy: Occupancy, stream: int) -> Profile:
+        program = running.spec.executable.program
+        if program not in self._kernels:
+            costs = cost_kernel(program, self._gpu.timing)
+            self._kernels[program] = costs, costs.code_offsets + (next(self._kernel_numbers) << KERNEL_CODE_SHIFT)
+        costs, code_addresses = self._kernels[program]
+        ops = reserve(costs.ops.nbytes)
+        ops[:] = costs.ops.view(np.uint8)
+        launch = Launch(
+            ops=ops,
+            registers=costs.registers,
+            code_addresses=code_addresses,
+            grid_id=running.grid.id,
+            stream=stream,
+            frame_bytes=round_up(WARP_SIZE * running.grid.local_bytes, self._gpu.timing.line_bytes),
+            l1_ways=self._l1_ways(occupancy),
+        )
+        timed_ops = ops.view(costs.ops.dtype)
+        return Profile(self._gpu, running, occupancy, costs, launch, timed_ops, self.policy_counters)
+
+    def policy_counters(self) -> dict[str, int]:
+        own = self._policy.totals(self._policy_states)
+        return {f"warp_scheduler_{name}": total for name, total in own.items()} | self.memory.policy_counters()
+
+    def _l1_ways(self, occupancy: Occupancy) -> int:
+        """The L1 gets what the shared-memory carve-out leaves."""
+        l1, sizes = self._gpu.timing.l1, [1024 * kb for kb in self._gpu.limits.shared_carve_outs_kb]
+        need = occupancy.blocks_per_sm * occupancy.shared_bytes
+        carve_out = min((size for size in sizes if size >= need), default=need)
+        return max(l1.size_bytes - l1.reserved_bytes - carve_out, 0) * l1.ways // l1.size_bytes
+
+    def _build_cores(self) -> None:
+        count, model = self._gpu.num_sms, self.state
+        self._schedulers = Scheduler.array(count * model.schedulers)
+        table = self._schedulers.numpy()
+        table["wake"] = table["next_ready"] = table["ready_at"] = NEVER
+        table["seats"] = self._share(table.size, model.seats * Seat.sizeof())
+        table["policy_state"] = address_of(self._policy_states) + self._policy.state_type.sizeof() * np.arange(
+            table.size
+        )
+        cores, sms = Core.array(count), np.arange(count)
+        table = cores.numpy()
+        table["schedulers"] = address_of(self._schedulers) + Scheduler.sizeof() * model.schedulers * sms
+        table["unit"] = address_of(self.memory.units) + self.memory.units.numpy().itemsize * sms
+        lines = set_fetch_timing(model.instructions, self._gpu.timing.instruction_cache)
+        table["instructions"] = self._share(count, lines * FetchedLine.sizeof())
+        model.cores = cores

@@ -1,0 +1,196 @@
+"""What a timed launch did and what held it back, in Nsight Compute's terms where they mean the same."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TypedDict
+
+import numpy as np
+
+from mgsim.config import GpuConfig
+from mgsim.config.timing import PIPES
+from mgsim.core.launch import RunningGrid
+from mgsim.isa.state import WARP_SIZE
+from mgsim.ptx import program as ptx
+from mgsim.ptx.occupancy import Occupancy
+from mgsim.timing.memory.request import Traffic
+from mgsim.timing.sm.costs import KernelCosts
+from mgsim.timing.sm.state import TICKS, Launch, Stall
+
+SATURATED_PERCENT = 60
+"""If no resource is this busy, the launch is limited by latency."""
+MIX = {
+    "integer": "move add alu multiply multiply_wide multiply_64 divide_32 divide_64 bit_count",
+    "fp32": "fp32 divide_fp32 sqrt_fp32",
+    "fp64": "fp64 divide_fp64 sqrt_fp64",
+    "half": "half",
+    "sfu": "sfu sfu_scaled",
+    "conversion": "convert convert_64",
+    "tensor": "tensor tensor_fp64 tensor_async",
+    "memory": "memory async_copy texture",
+    "warp": "shuffle vote warp_reduce match",
+    "control": "branch exit barrier",
+}
+COUNTS = (
+    "global_requests", "local_requests", "shared_requests", "shared_wavefronts", "shared_bank_conflicts",
+    "constant_requests", "constant_misses", "l1_wavefronts", "l1_sectors", "l2_sectors", "l2_far_sectors",
+    "l2_atomic_sectors", "link_read_bytes", "link_write_bytes",
+)  # fmt: skip
+
+
+class LineCost(TypedDict):
+    file: str
+    line: int
+    text: str
+    warp_instructions: int
+    thread_instructions: int
+    warp_cycles: int
+    """Spent waiting to issue this line's operations, and issuing them: what a sampling profiler counts."""
+    share_pct: float
+
+
+def percent(part: float, whole: float) -> float:
+    return round(100 * float(part) / whole, 2) if whole else 0.0
+
+
+def ratio(part: float, whole: float) -> float:
+    return round(float(part) / whole, 3) if whole else 0.0
+
+
+class Profile:
+    def __init__(
+        self,
+        gpu: GpuConfig,
+        running: RunningGrid,
+        occupancy: Occupancy,
+        costs: KernelCosts,
+        launch: Launch,
+        timed_ops: np.ndarray,
+        policy_counters: Callable[[], dict[str, int]],
+    ) -> None:
+        self.launch, self._gpu, self._occupancy, self._costs = launch, gpu, occupancy, costs
+        self._program, self._ops, self._timed_ops = running.spec.executable.program, running.ops, timed_ops
+        self._policy_counters, self._policy_counts = policy_counters, policy_counters()
+
+    def close(self) -> None:
+        """Keeps only the counts."""
+        self._policy_counts = {name: now - self._policy_counts[name] for name, now in self._policy_counters().items()}
+        self._ops = np.rec.fromarrays([self._ops["issued"], self._ops["threads"]], names="issued,threads")
+
+    def statistics(self, cycles: int) -> dict[str, float | int | str]:
+        launch, gpu = self.launch, self._gpu
+        slots = self._ops["issued"] * self._costs.ops["cost"]["issue"] / TICKS
+        instructions, active = round(slots.sum()), max(launch.sm_cycles, 0)
+        throughputs = self._throughputs(cycles, instructions)
+        busiest = max(throughputs, key=throughputs.__getitem__)
+        threads = self._ops["threads"] @ self._costs.ops["cost"]["issue"] / TICKS
+        branches = int(self._ops["issued"][self._costs.units == "branch"].sum())
+        return {
+            "machine_instructions": instructions,
+            "sm_active_cycles": round(active / gpu.num_sms),
+            "ipc": ratio(instructions, active),
+            "ipc_elapsed": ratio(instructions, cycles * gpu.num_sms),
+            "theoretical_occupancy_pct": percent(self._occupancy.warps_per_sm, gpu.limits.warps_per_sm),
+            "achieved_occupancy_pct": percent(launch.warp_cycles, active * gpu.limits.warps_per_sm),
+            "active_threads_per_warp": ratio(threads, instructions),
+            "branches": branches,
+            "divergent_branches": launch.divergent_branches,
+            "limiting_resource": busiest if throughputs[busiest] >= SATURATED_PERCENT else "latency",
+            **{f"{name}_throughput_pct": share for name, share in throughputs.items()},
+            **self._stalls(instructions),
+            **self._mix(slots),
+            **self._flops(),
+            **self._traffic(launch.traffic),
+            **self._policy_counts,
+        }
+
+    def _throughputs(self, cycles: int, instructions: int) -> dict[str, float]:
+        """How busy each resource of the whole GPU was, over the launch's duration."""
+        gpu, traffic, ops = self._gpu, self.launch.traffic, self._costs.ops
+        sm_cycles = cycles * gpu.num_sms
+        slots = sm_cycles * gpu.limits.schedulers_per_sm
+        busy = np.bincount(ops["pipe"], self._ops["issued"] * ops["cost"]["interval"] / TICKS, len(PIPES))
+        wavefronts = traffic.l1_wavefronts + traffic.shared_wavefronts + self.launch.lsu_wavefronts
+        returning = traffic.crossbar_read_sectors * gpu.timing.sector_bytes / gpu.timing.crossbar.read_bytes_per_cycle
+        return {
+            "issue": percent(instructions, slots),
+            **{pipe: percent(busy[index], slots) for index, pipe in enumerate(PIPES) if pipe not in ("none", "lsu")},
+            "l1": percent(wavefronts, sm_cycles),
+            "crossbar": percent(max(traffic.port_cycles, returning), sm_cycles),
+            "l2": percent(traffic.l2_cycles, cycles * gpu.timing.l2.slices),
+            "dram": percent(traffic.dram_cycles * gpu.timing.dram.efficiency, cycles * gpu.timing.dram.channels),
+        }
+
+    def _stalls(self, instructions: int) -> dict[str, float]:
+        """Shares of the cycles that warps were resident; they add up to 100."""
+        total, stalls = self.launch.warp_cycles, self.launch.stalls.numpy().tolist()
+        operations = int(self._ops["issued"].sum())
+        # The stalls were counted as if every operation took one slot; those that take none or several make up `wait`.
+        stalls[Stall.WAIT] += operations - instructions
+        shares = {cause.name.lower(): max(stalls[cause], 0) for cause in Stall} | {"selected": instructions}
+        shares["not_selected"] = max(total - sum(shares.values()), 0)
+        return {
+            "warp_cycles_per_instruction": ratio(total, instructions),
+            **{f"stall_{name}_pct": percent(cycles, sum(shares.values())) for name, cycles in shares.items()},
+        }
+
+    def _mix(self, slots: np.ndarray) -> dict[str, int]:
+        mix = {name: round(slots[np.isin(self._costs.units, units.split())].sum()) for name, units in MIX.items()}
+        mix["other"] = max(round(slots.sum()) - sum(mix.values()), 0)
+        return {f"{name}_instructions": count for name, count in mix.items()}
+
+    def _flops(self) -> dict[str, int]:
+        """For a roofline. A fused multiply-add counts twice."""
+        flops = dict.fromkeys(("fp32", "fp64", "half", "tensor"), 0)
+        for operation, threads in zip(self._program.operations, self._ops["threads"].tolist(), strict=True):
+            form, work, count = operation.form, operation.cost.work, operation.cost.count
+            if work in flops and form.mnemonic in ("add", "sub", "mul", "fma", "mad"):
+                flops[work] += threads * (1 + (form.mnemonic in ("fma", "mad"))) * (1 + form.opcode.endswith("x2"))
+            elif work in ("tensor", "tensor_async", "tensor_fp64"):
+                flops["tensor"] += round(2 * count * (256 if work == "tensor_fp64" else 1024) * threads / WARP_SIZE)
+        return {f"{name}_flops": count for name, count in flops.items()}
+
+    def _traffic(self, traffic: Traffic) -> dict[str, float]:
+        sector = self._gpu.timing.sector_bytes
+        return {
+            **{name: getattr(traffic, name) for name in COUNTS},
+            "l1_hit_rate_pct": percent(traffic.l1_hit_sectors, traffic.l1_sectors),
+            "l2_hit_rate_pct": percent(traffic.l2_hit_sectors, traffic.l2_sectors),
+            "crossbar_read_bytes": traffic.crossbar_read_sectors * sector,
+            "crossbar_write_bytes": traffic.crossbar_write_sectors * sector,
+            "dram_read_bytes": traffic.dram_read_sectors * sector,
+            "dram_write_bytes": traffic.dram_write_sectors * sector,
+            "dram_row_hit_rate_pct": percent(traffic.dram_row_hits, traffic.dram_accesses),
+        }
+
+    def by_line(self, source: bool) -> list[LineCost]:
+        """In order of line. Source lines need `.loc` directives, as `nvcc -lineinfo` writes them."""
+        module, totals = self._program.module, defaultdict[tuple[str, int, str], np.ndarray](lambda: np.zeros(3, int))
+
+        def add(instruction: ptx.Instruction, *counts: int) -> None:
+            if not source:
+                place = module.place(instruction.line)
+                totals[place.file, place.line, place.text.strip()] += counts
+            elif instruction.source:
+                totals[module.source_files.get(instruction.source.file, ""), instruction.source.line, ""] += counts
+
+        for span in self._program.spans:
+            for instruction in span.instructions:
+                add(instruction, self._ops["issued"][span.first], self._ops["threads"][span.first], 0)
+        for operation, cycles in zip(self._program.operations, self._timed_ops["warp_cycles"].tolist(), strict=True):
+            add(operation.origin, 0, 0, cycles)
+        all_cycles = int(self._timed_ops["warp_cycles"].sum())
+        return [
+            LineCost(
+                file=file,
+                line=line,
+                text=text,
+                warp_instructions=int(warps),
+                thread_instructions=int(threads),
+                warp_cycles=int(cycles),
+                share_pct=percent(cycles, all_cycles),
+            )
+            for (file, line, text), (warps, threads, cycles) in sorted(totals.items())
+            if warps or cycles
+        ]

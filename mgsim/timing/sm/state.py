@@ -1,0 +1,192 @@
+"""An SM's schedulers, and the warps that they hold.
+
+Pipes count in ticks, a 16th of a cycle. A *due* time is a cycle in ticks, with a `Stall` in place of the fraction,
+so that the latest of several times also says why it is the latest.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Annotated
+
+from mgsim.config.timing import PIPES
+from mgsim.isa.state import Warp
+from mgsim.native import INLINE, Array, Struct, f64, i16, i32, i64, u8
+from mgsim.timing.memory.fetch import FetchedLine, FetchTiming
+from mgsim.timing.memory.load_store import LoadStoreUnit
+from mgsim.timing.memory.request import Request, Traffic
+from mgsim.timing.policies import MOST_WARPS_PER_SCHEDULER, Warps
+
+TICK_SHIFT = 4
+TICKS = 1 << TICK_SHIFT
+STALL_MASK = TICKS - 1
+INLINE_READS = 4
+MOST_GROUPS = 16
+SIGNALS = 256
+NO_PIPE, LSU_PIPE = PIPES.index("none"), PIPES.index("lsu")
+
+
+class Stall(IntEnum):
+    """Why a warp cannot issue, by Nsight Compute's names."""
+
+    WAIT = 0  # a fixed latency
+    MATH_PIPE_THROTTLE = 1
+    SHORT_SCOREBOARD = 2  # shared memory, constants, shuffles, special functions
+    LONG_SCOREBOARD = 3  # global, local and texture memory
+    MIO_THROTTLE = 4  # the load-store unit's queue is full
+    BRANCH_RESOLVING = 5
+    NO_INSTRUCTION = 6
+    BARRIER = 7
+    MEMBAR = 8
+    SLEEPING = 9
+    GMMA = 10
+    DRAIN = 11
+
+
+class Kind(IntEnum):
+    """What the issue of an operation involves, beyond its pipe and latency."""
+
+    PLAIN = 0
+    FREE = 1
+    MEMORY = 2
+    SHUFFLE = 3
+    DIVIDE_64 = 4
+    BLOCK_FENCE = 5
+    GPU_FENCE = 6
+    SYSTEM_FENCE = 7
+    COPY = 8
+    COPY_AND_SIGNAL = 9  # completes on an mbarrier, as do the copies before it
+    AWAIT_SIGNAL = 10
+    COPY_COMMIT = 11
+    COPY_WAIT = 12
+    PRODUCT = 13
+    PRODUCT_COMMIT = 14
+    PRODUCT_WAIT = 15
+
+
+class Cost(Struct):
+    """In ticks."""
+
+    issue: i32
+    interval: i32
+    latency: i32
+    """A whole number of cycles, with the `Stall` of whoever waits for the result."""
+    hold: i32
+    """Likewise, until the warp's next operation."""
+
+
+class TimedOp(Struct):
+    """Stands beside each `Op`. Registers are numbers in the warp's scoreboard, where 0 is always ready."""
+
+    cost: Annotated[Cost, INLINE]
+    warp_cycles: i64
+    """What warps have spent between their previous operation and this one."""
+    reads: Annotated[Array[i32], INLINE_READS]
+    guard: i32
+    write: i32
+    more: i32
+    """Where its further reads, and then its further writes, are listed in the launch's `registers`."""
+    ptx_line: i32
+    more_reads: i16
+    more_writes: i16
+    kind: u8
+    pipe: u8
+    flags: u8
+    """Of its memory requests; for a wait, how many groups may be pending."""
+    code_line: u8
+    """Changes where a new line of the instruction cache begins."""
+
+
+class Launch(Struct):
+    ops: Array[TimedOp]
+    registers: Array[i32]
+    code_addresses: Array[i64]
+    grid_id: i64
+    stream: i64
+    frame_bytes: i64
+    """The local memory of one warp."""
+    l1_ways: i64
+    warp_cycles: i64
+    sm_cycles: i64
+    """Summed over SMs: those in which it had a warp there."""
+    lsu_wavefronts: f64
+    divergent_branches: i64
+    stalls: Annotated[Array[i64], TICKS]
+    traffic: Annotated[Traffic, INLINE]
+
+
+class Groups(Struct):
+    """A warp's asynchronous copies or products: the cycle by which all so far are done, and the same at each commit."""
+
+    done: i64
+    committed: i64
+    ends: Annotated[Array[i64], MOST_GROUPS]
+
+
+class Seat(Struct):
+    """A warp's place at a scheduler."""
+
+    warp: Warp
+    ops: Array[TimedOp]
+    due: Array[i64]
+    """The scoreboard."""
+    launch: Launch
+    issued_at: i64
+    code_line: i64
+    loads_done: i64
+    stores_done: i64
+    tenant: i64
+    seated_at: i64
+    copies: Annotated[Groups, INLINE]
+    products: Annotated[Groups, INLINE]
+
+
+class Scheduler(Struct):
+    wake: i64
+    """The first cycle in which it might issue."""
+    issue_free: i64
+    next_ready: i64
+    """The earliest of `ready_at`."""
+    policy_state: i64
+    requesting: i64
+    """The warps that wait for Python to serve them."""
+    warps: Annotated[Warps, INLINE]
+    ready_at: Annotated[Array[i64], MOST_WARPS_PER_SCHEDULER]
+    """For each warp that waits for a known time, that time."""
+    pipes_free: Annotated[Array[i64], len(PIPES)]
+    seats: Array[Seat]
+
+
+class Core(Struct):
+    """The model's part of one SM."""
+
+    schedulers: Array[Scheduler]
+    unit: LoadStoreUnit
+    instructions: Array[FetchedLine]
+    barrier_free: i64
+    newest_grid: i64
+    warps_seated: i64
+    signals: Annotated[Array[i64], SIGNALS]
+    """When the copies that complete on an mbarrier are done, by a hash of its block and address."""
+
+
+class Model(Struct):
+    """What a GPU's SMs share. Times are cycles."""
+
+    cores: Array[Core]
+    request: Request
+    schedulers: i64
+    seats: i64
+    """At each scheduler."""
+    pick: i64
+    predicate_cycles: i64
+    taken_branch_cycles: i64
+    divergence_cycles: i64
+    barrier_cycles: i64
+    barrier_arrival_cycles: i64
+    block_fence_cycles: i64
+    gpu_fence_cycles: i64
+    system_fence_cycles: i64
+    service_cycles: i64
+    narrow_divide: Annotated[Cost, INLINE]
+    instructions: Annotated[FetchTiming, INLINE]

@@ -1,0 +1,128 @@
+"""Operations whose time depends on more than their class. Each gives two due times: its result's and its warp's."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from mgsim.isa.state import WARP_SIZE, Access, Direction, Port, Space, Warp
+from mgsim.native import Array, Struct, compiled, i64, lowest_bit, view
+from mgsim.timing.memory import l1
+from mgsim.timing.memory.load_store import enter, perform
+from mgsim.timing.memory.request import RETURNS_VALUE, STREAMING
+from mgsim.timing.sm.state import (
+    MOST_GROUPS,
+    SIGNALS,
+    TICK_SHIFT,
+    TICKS,
+    Core,
+    Groups,
+    Kind,
+    Model,
+    Seat,
+    Stall,
+    TimedOp,
+)
+
+MBARRIER_SHIFT = 3
+
+
+class WideRegister(Struct):
+    lanes: Annotated[Array[i64], WARP_SIZE]
+
+
+@compiled
+def due_at(cycle: float, cause: int) -> int:
+    return int(cycle) << TICK_SHIFT | cause
+
+
+@compiled
+def has_narrow_operands(warp: Warp) -> bool:
+    """Whether a 64-bit division's two sources fit in 32 bits in every active lane; ptxas's code tests for that."""
+    operands, bits = warp.ops[warp.pc].operands, 0
+    for index in (1, 2):
+        offset = operands[index]
+        lanes = view(WideRegister, offset + (warp.host_constants if offset < 0 else warp.host_registers)).lanes
+        for lane in range(WARP_SIZE):
+            bits |= lanes[lane] if warp.active >> lane & 1 else 0
+    return bits >> 32 == 0
+
+
+@compiled
+def _is_on_chip(access: Access) -> bool:
+    return access.space != Space.GLOBAL and access.space != Space.LOCAL
+
+
+@compiled
+def _signal_of(seat: Seat, port: Port) -> int:
+    """An mbarrier is the last thing that its instruction touches."""
+    access = port.accesses[port.access_count - 1]
+    return (access.addresses[lowest_bit(access.lanes)] >> MBARRIER_SHIFT) + 37 * seat.tenant & SIGNALS - 1
+
+
+@compiled
+def access_memory(model: Model, core: Core, seat: Seat, op: TimedOp, now: int) -> tuple[int, int]:
+    port, request, launch, unit = seat.warp.port, model.request, seat.launch, core.unit
+    is_copy = op.kind == Kind.COPY or op.kind == Kind.COPY_AND_SIGNAL
+    request.traffic, request.flags, request.lookup.is_streaming = launch.traffic, op.flags, op.flags & STREAMING
+    request.lookup.ptx_line, request.lookup.stream, request.lookup.cycle = op.ptx_line, launch.stream, now
+    frames = (seat.warp.block.sm * port.warps_per_sm + seat.warp.slot) * launch.frame_bytes
+    result, unit.accepted_at = (now << TICK_SHIFT) + op.cost.latency, now
+    for index in range(port.access_count):
+        access = port.accesses[index]
+        if not access.lanes or (is_copy and _is_on_chip(access)):  # a copy's lines go straight to shared memory
+            continue
+        done = int(perform(unit, request, access, now, launch.grid_id, frames))
+        if _is_on_chip(access):
+            result = max(result, due_at(done, Stall.SHORT_SCOREBOARD))
+            continue
+        if access.direction != Direction.LOAD:
+            seat.stores_done = max(seat.stores_done, done)
+        if is_copy:
+            seat.copies.done = max(seat.copies.done, done)
+        elif access.direction == Direction.LOAD or op.flags & RETURNS_VALUE:
+            seat.loads_done = max(seat.loads_done, done)  # a warp's loads come back in order
+            result = max(result, due_at(seat.loads_done, Stall.LONG_SCOREBOARD))
+    if port.access_count and op.kind == Kind.COPY_AND_SIGNAL:
+        signal = _signal_of(seat, port)
+        core.signals[signal] = max(core.signals[signal], seat.copies.done)
+    elif port.access_count and op.kind == Kind.AWAIT_SIGNAL:
+        result = max(result, due_at(core.signals[_signal_of(seat, port)], Stall.LONG_SCOREBOARD))
+    is_bulk = is_copy and port.access_count > 2  # an engine of its own feeds it to the pipeline
+    return result, 0 if is_bulk else due_at(unit.accepted_at, Stall.MIO_THROTTLE)
+
+
+@compiled
+def shuffle(core: Core, seat: Seat, op: TimedOp, now: int) -> tuple[int, int]:
+    wavefronts = op.cost.interval / TICKS
+    seat.launch.lsu_wavefronts += wavefronts
+    start = enter(core.unit, now, wavefronts)
+    return due_at(start, 0) + op.cost.latency, due_at(core.unit.accepted_at, Stall.MIO_THROTTLE)
+
+
+@compiled
+def _commit(groups: Groups) -> None:
+    groups.ends[groups.committed % MOST_GROUPS] = groups.done
+    groups.committed += 1
+
+
+@compiled
+def _end_of_all_but(groups: Groups, pending: int) -> int:
+    return groups.ends[(groups.committed - pending - 1) % MOST_GROUPS] if groups.committed > pending else 0
+
+
+@compiled
+def synchronize(model: Model, core: Core, seat: Seat, op: TimedOp, now: int) -> int:
+    """Fences, commits and waits have no result, so this gives only the warp's due time."""
+    kind = op.kind
+    if kind == Kind.COPY_COMMIT or kind == Kind.PRODUCT_COMMIT:
+        _commit(seat.copies if kind == Kind.COPY_COMMIT else seat.products)
+        return 0
+    if kind == Kind.COPY_WAIT:
+        return due_at(_end_of_all_but(seat.copies, op.flags), Stall.LONG_SCOREBOARD) + op.cost.hold
+    if kind == Kind.PRODUCT_WAIT:
+        return due_at(_end_of_all_but(seat.products, op.flags), Stall.GMMA) + op.cost.hold
+    if kind == Kind.BLOCK_FENCE:
+        return due_at(max(now, seat.loads_done) + model.block_fence_cycles, Stall.MEMBAR)
+    l1.invalidate(core.unit.l1)
+    cycles = model.gpu_fence_cycles + (model.system_fence_cycles if kind == Kind.SYSTEM_FENCE else 0)
+    return due_at(max(now + cycles, seat.loads_done, seat.stores_done), Stall.MEMBAR)
