@@ -1,0 +1,42 @@
+"""Writes files whole or not at all, and keeps users' text from acting as a formula."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+Row = dict[str, Any]
+
+FORMAT_VERSION = 1
+"""Of summary.json and the files beside it. A new key or column does not change it."""
+
+FORMULA_STARTS = frozenset("=+-@\t\r\n'")
+"""Text that starts with one of these gets an apostrophe in front. So does an apostrophe, so that this can be undone."""
+
+
+def write_text(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_table(path: Path, rows: Sequence[Row], first_columns: Iterable[str]) -> None:
+    """Further columns follow in the order in which the rows bring them up."""
+    columns = list(dict.fromkeys(chain(first_columns, chain.from_iterable(rows))))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(_inert(columns))
+    writer.writerows(_inert(map(row.get, columns)) for row in rows)
+    write_text(path, text.getvalue())
+
+
+def _inert(cells: Iterable[Any]) -> list[Any]:
+    return ["'" + cell if isinstance(cell, str) and cell[:1] in FORMULA_STARTS else cell for cell in cells]

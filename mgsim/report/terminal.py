@@ -1,0 +1,91 @@
+"""A run at a glance: a table of where the time went, and a timeline in text."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from mgsim.report.metrics import makespan_ns
+from mgsim.system.operation import Operation
+from mgsim.system.simulator import Simulator
+
+MOST_ROWS = 10
+MOST_LANES = 24
+_WIDEST_LABEL = 24
+_MARKS = {"kernel": "#", "copy": "=", "memset": "m", "collective": "%", "callback": "h"}
+
+
+def print_run(sim: Simulator) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    work = [operation for operation in sim.operations if operation.finished and operation.kind in _MARKS]
+    makespan = makespan_ns(sim.operations)
+    if work:
+        console.print(_table(work))
+        console.print(*_timeline(sim, makespan, console.width), sep="\n", no_wrap=True)
+    unfinished = sum(not operation.finished for operation in sim.operations)
+    left = f", of which {unfinished:,} did not finish" if unfinished else ""
+    console.print(f"Makespan: {duration(makespan)} for {len(sim.operations):,} operations{left}.")
+
+
+def duration(ns: float) -> str:
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if ns >= size:
+            return f"{ns / size:,.2f} {unit}"
+    return f"{ns:.0f} ns"
+
+
+def printable(text: str) -> str:
+    """Control characters in a name would act on the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def _table(work: Sequence[Operation]) -> Table:
+    groups = defaultdict(list)
+    for operation in work:
+        groups[operation.kind, operation.name].append(operation.duration_ns)
+    hidden = len(groups) - MOST_ROWS
+    table = Table(box=box.SIMPLE_HEAD, caption=f"and {hidden:,} more" if hidden > 0 else None, pad_edge=False)
+    table.add_column("kind")
+    table.add_column("name", no_wrap=True, max_width=36)
+    for heading in ("count", "mean", "total"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for (kind, name), times in sorted(groups.items(), key=lambda group: -sum(group[1]))[:MOST_ROWS]:
+        table.add_row(kind, printable(name), f"{len(times):,}", duration(sum(times) / len(times)), duration(sum(times)))
+    return table
+
+
+def _timeline(sim: Simulator, makespan: float, width: int) -> list[Text | str]:
+    lanes = [
+        (Text(f"gpu{device.index} {printable(stream.name)}"), work)
+        for device in sim.devices
+        for stream in device.streams
+        if (work := [operation for operation in stream.operations if operation.finished and operation.kind in _MARKS])
+    ]
+    label_width = min(max(label.cell_len for label, _ in lanes), _WIDEST_LABEL)
+    columns = max(min(width, 120) - label_width - len(" ||"), 20)
+    lines: list[Text | str] = []
+    for label, work in lanes[:MOST_LANES]:
+        label.truncate(label_width, pad=True)
+        lines.append(label + f" |{_bars(work, makespan or 1, columns)}|")
+    if len(lanes) > MOST_LANES:
+        lines.append(f"and {len(lanes) - MOST_LANES:,} more streams")
+    kinds = {operation.kind for _, work in lanes for operation in work}
+    legend = "  ".join(f"{mark} {kind}" for kind, mark in _MARKS.items() if kind in kinds)
+    end = duration(makespan)
+    return [*lines, f"{'':{label_width}} 0{legend:^{columns - len(end)}} {end}", ""]
+
+
+def _bars(work: Sequence[Operation], makespan: float, columns: int) -> str:
+    """Each column shows the kind of work that fills most of it."""
+    filled: list[dict[str, float]] = [defaultdict(float) for _ in range(columns)]
+    for operation in work:
+        start, end = operation.start_ns / makespan * columns, operation.end_ns / makespan * columns
+        for column in range(int(start), min(math.ceil(end), columns)):
+            filled[column][_MARKS[operation.kind]] += min(end, column + 1) - max(start, column)
+    return "".join(max(marks, key=marks.__getitem__, default=" ") for marks in filled)
