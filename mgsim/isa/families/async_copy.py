@@ -34,11 +34,6 @@ _COPY: dict[str, Any] = {
 }
 
 
-@instruction(operands="[destination], [source], #size, ignored:pred, policy:u64?", **_COPY)
-def copy_unless(ctx: Context, destination: Value, source: Value, size: int, ignored: Value, policy: Any) -> None:
-    copy(ctx, destination, source, size, select(ignored, 0, size, U32), policy)
-
-
 @instruction(operands="[destination], [source], #size, source_size:u32?, policy:u64?", **_COPY)
 def copy(ctx: Context, destination: Value, source: Value, size: int, source_size: Value | None, policy: Any) -> None:
     """What lies beyond `source_size` is not read, so it need not exist; zeros take its place."""
@@ -47,6 +42,12 @@ def copy(ctx: Context, destination: Value, source: Value, size: int, source_size
     else:
         _read_padded(ctx, source, size, source_size)
     locate(ctx, Space.SHARED, destination, size, Direction.STORE).copy_each(size, to_memory=True)
+
+
+# It comes second, so that a literal is taken for a size and not for a predicate.
+@instruction(operands="[destination], [source], #size, ignored:pred, policy:u64?", **_COPY)
+def copy_unless(ctx: Context, destination: Value, source: Value, size: int, ignored: Value, policy: Any) -> None:
+    copy(ctx, destination, source, size, select(ignored, 0, size, U32), policy)
 
 
 def _read_padded(ctx: Context, source: Value, size: int, source_size: Value) -> None:

@@ -63,7 +63,7 @@ def _reductions(syntax: str, types_by_operation: dict[str, str], operands: str, 
     return register
 
 
-_IN_SHARED = {"and or xor": "b32", "inc dec": "u32", "min max": "u32 s32", "add": "u32 s32 u64"}
+_IN_SHARED = {"and or xor": "b32", "inc dec": "u32", "min max": "u32 s32", "add": "u32 s32 u64 s64"}
 _IN_GLOBAL = {
     "and or xor": "b32 b64",
     "inc dec": "u32",
@@ -118,7 +118,7 @@ def _vector_suits(form: Form) -> bool:
     return form.length("data") == int(form["V"][1:] or 1) <= MOST_BYTES // form.type().nbytes
 
 
-_SIGNALLING: dict[str, Any] = {"SPACE": "shared::cluster", "effect": Effect.ORDERED, "cost": Work.MEMORY}
+_SIGNALLING: dict[str, Any] = {"SPACE": SHARED, "effect": Effect.ORDERED, "cost": Work.MEMORY}
 
 
 @instruction(

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from mgsim.isa.context import Context
 from mgsim.isa.families.matrix.arithmetic import Arithmetic, Factor
+from mgsim.isa.families.matrix.exact import Exact
 from mgsim.isa.families.matrix.product import QUAD, TILE_COLUMNS, TILE_ROWS, word_for
 from mgsim.isa.state import WARP_SIZE
 from mgsim.isa.types import U16, U32, U64, Type
@@ -47,26 +48,48 @@ class Rows:
     """A, decoded once for any number of tiles of B."""
 
     def __init__(self, ctx: Context, arithmetic: Arithmetic, a: Sequence[Value], sparsity: Sparsity | None = None):
-        self.ctx, self.arithmetic, self.sparsity = ctx, arithmetic, sparsity
+        self.ctx, self.accumulator = ctx, arithmetic.accumulator
         words = [_column(a[pair], a[pair + 1], place) for pair in range(0, len(a), 2) for place in range(QUAD)]
-        self.columns = [factor for word in words for factor in arithmetic.decode(word, arithmetic.a)]
-        self.per_word = len(self.columns) // len(words)
+        self.general, self.exact = _Decoded(arithmetic, words, sparsity), None
+        if sparsity is None and Exact.may_replace(arithmetic):
+            self.exact = Exact(ctx, self.accumulator)
+            self.span, self.coarse = self.exact.span(a), _Decoded(self.exact, words, None)
 
     def times(self, b: Sequence[Value], c: Sequence[Value]) -> list[Value]:
         """The registers of A × B + C."""
-        ctx, arithmetic = self.ctx, self.arithmetic
+        sums = _Sums(self.ctx, self.accumulator, c)
+        if self.exact is None:
+            self.general.accumulate(b, sums)
+        else:
+            with self.ctx.either(self.exact.holds(self.span, self.exact.span(b), c)) as (is_exact, otherwise):
+                with is_exact:
+                    self.coarse.accumulate(b, sums)
+                with otherwise:
+                    self.general.accumulate(b, sums)
+        return sums.registers()
+
+
+class _Decoded:
+    """The columns of A, as one arithmetic wants them."""
+
+    def __init__(self, arithmetic: Arithmetic, words: Sequence[Value], sparsity: Sparsity | None) -> None:
+        self.arithmetic, self.sparsity = arithmetic, sparsity
+        self.columns = [factor for word in words for factor in arithmetic.decode(word, arithmetic.a)]
+        self.per_word = len(self.columns) // len(words)
+
+    def accumulate(self, b: Sequence[Value], sums: _Sums) -> None:
+        ctx, arithmetic = self.arithmetic.ctx, self.arithmetic
         decoded = [[list(map(ctx.table, factor)) for factor in arithmetic.decode(word, arithmetic.b)] for word in b]
-        sums = _Sums(ctx, arithmetic.accumulator, c)
         with ctx.loop(TILE_COLUMNS) as n:
             first_lane = n.to(U64) * QUAD
 
+            @functools.cache
             def number_of_b(k: int) -> Factor:
                 word, element = divmod(k, self.per_word)
                 return tuple(table[first_lane + word % QUAD] for table in decoded[word // QUAD][element])
 
             terms = [(column, self._partner(k, number_of_b)) for k, column in enumerate(self.columns)]
             sums[n] = arithmetic.add_up(terms, sums[n])
-        return sums.registers()
 
     def _partner(self, k: int, number_of_b: Callable[[int], Factor]) -> Factor:
         """What column `k` of A is multiplied by. In a sparse product, each row has its own choice of B's rows."""
