@@ -20,6 +20,8 @@ GUARD_BYTES = 512
 """Left unmapped after each allocation, so that a small overrun falls in no other."""
 LARGE_BYTES = 2 << 20
 """As on the hardware, an allocation of this size or more is aligned to it."""
+DENSE_BYTES = 256 << 20
+"""A larger allocation may well be touched only here and there."""
 REMEMBERED_FREES = 4096
 
 
@@ -62,7 +64,9 @@ class AddressSpace:
         if address + nbytes > SHARED_WINDOW:
             raise OutOfMemoryError(f"no room for {nbytes} more bytes in the address space")
         try:
-            allocation = Allocation(address, nbytes, owner, name, reserve(nbytes) if backed else None)
+            allocation = Allocation(
+                address, nbytes, owner, name, reserve(nbytes, nbytes <= DENSE_BYTES) if backed else None
+            )
         except OSError as error:
             raise OutOfMemoryError(f"the host cannot reserve {nbytes} bytes: {error.strerror}") from None
         self._next_address = address + nbytes + GUARD_BYTES

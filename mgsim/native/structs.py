@@ -12,6 +12,7 @@ Nothing is bounds-checked. A structure that Python made keeps alive whatever Pyt
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import mmap
@@ -35,6 +36,7 @@ T = TypeVar("T")
 POINTER_BYTES = 8
 CACHE_LINE_BYTES = 64
 SMALL_BYTES = 1 << 16
+LARGE_PAGE_BYTES = 2 << 20
 INLINE = "inline"
 
 
@@ -108,14 +110,23 @@ def is_in_place(kind: Kind) -> bool:
     return isinstance(kind, Embedded) or (isinstance(kind, Sequence) and kind.length is not None)
 
 
-def reserve(nbytes: int) -> np.ndarray:
-    """Zero bytes that start on a cache line. A large amount costs host memory only where it is touched."""
+def reserve(nbytes: int, densely_used: bool = False) -> np.ndarray:
+    """Zero bytes that start on a cache line. A large amount costs host memory only where it is touched.
+
+    What is densely used gets large pages, which are several times quicker to fill.
+    """
     if nbytes <= SMALL_BYTES:
         padded = np.zeros(nbytes + CACHE_LINE_BYTES, np.uint8)
         start = -padded.ctypes.data % CACHE_LINE_BYTES
         return padded[start : start + nbytes]
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE
-    return np.frombuffer(mmap.mmap(-1, nbytes, flags=flags), np.uint8)
+    if not densely_used or nbytes < LARGE_PAGE_BYTES // 2 or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return np.frombuffer(mmap.mmap(-1, nbytes, flags=flags), np.uint8)
+    mapping = mmap.mmap(-1, nbytes + 2 * LARGE_PAGE_BYTES, flags=flags)
+    with contextlib.suppress(OSError):  # a system may have large pages turned off
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+    padded = np.frombuffer(mapping, np.uint8)
+    return padded[-padded.ctypes.data % LARGE_PAGE_BYTES :][:nbytes]
 
 
 # Lets a mapping exceed the host's memory on Linux; macOS needs no flag. Python names it only from 3.13 on.

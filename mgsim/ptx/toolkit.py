@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 from pathlib import Path
 
 
+@functools.cache
 def wheel_files(*patterns: str) -> list[Path]:
     """What matches the glob patterns under the `nvidia` package, in the order of the patterns."""
     package = importlib.util.find_spec("nvidia")

@@ -80,7 +80,8 @@ def from_generic(ctx: Context, a: Value) -> Value:
 def isspacep(ctx: Context, a: Value) -> Value:
     space = SPACES[ctx["SPACE"]]
     if space == Space.GLOBAL:
-        return (a < SHARED_WINDOW) | (a >= PARAMETER_WINDOW)
+        is_constant = a - ctx.grid.constant_bank < ctx.grid.constant_bank_bytes
+        return ((a < SHARED_WINDOW) | (a >= PARAMETER_WINDOW)) & ~is_constant
     inside = a - _window(ctx) < (ctx.grid.constant_bank_bytes if space == Space.CONSTANT else WINDOW_BYTES)
     if space != Space.SHARED:
         return inside
