@@ -10,5 +10,7 @@ from mgsim.config.checks import between, positive
 @dataclass
 class SimulationConfig:
     threads: int | None = between(1, 1024, None)
+    reuse_timing: bool = False
+    compute_reused: bool = True
     max_time_ns: float | None = positive(None)
     max_warp_instructions: int | None = positive(None)

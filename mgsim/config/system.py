@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from mgsim.config.checks import between, non_negative, positive
+from mgsim.config.checks import between, non_negative, positive, rule
+from mgsim.config.timing import PolicyConfig
+
+
+@dataclass
+class CarveOutConfig:
+    plain_kb: list[list[int]] = rule(lambda rows: all(len(row) == 2 for row in rows), "a list of [threads, KB] pairs")
+    doubled_from_threads: int = non_negative()
+    doubled_to_threads: int = non_negative()
+    doubled_to_kb: int = non_negative()
 
 
 @dataclass
@@ -21,6 +30,11 @@ class GpuSystemConfig:
     kernel_end_ns: float = non_negative()
     block_refill_ns: float = non_negative()
     block_interval_ns: float = non_negative()
+    block_burst_interval_ns: float = non_negative()
+    placement: PolicyConfig = field(default_factory=PolicyConfig)
+    sm_order: list[int] = field(default_factory=list)
+    carve_out: CarveOutConfig = field(default_factory=CarveOutConfig)
+    abstract_dram_efficiency: float = between(0.01, 1)
 
     host_copy_engines: int = between(1, 64)
     peer_copy_engines: int = between(1, 64)
@@ -31,3 +45,5 @@ class GpuSystemConfig:
 
     device_copy_ns: float = non_negative()
     device_copy_gb_s: float = positive()
+    write_back_bytes: int = non_negative()
+    memset_without_sms_bytes: int = non_negative()

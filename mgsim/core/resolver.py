@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mgsim.core.memory import HOST
+from mgsim.core.memory import FIRST_ADDRESS, HOST
 from mgsim.core.outbox import detour, send
 from mgsim.isa.state import (
     LOCAL_WINDOW,
@@ -64,6 +64,8 @@ def resolve(op: Op, warp: Warp, mask: int, named_space: int, direction: int, nby
 
 @compiled
 def _specific(space: int, address: int) -> tuple[int, int]:
+    if space == Space.CONSTANT and address >= FIRST_ADDRESS:
+        return Space.GLOBAL, address  # an OpenCL `__constant` argument points at an ordinary buffer
     if space == Space.GENERIC:
         window, offset = address & -WINDOW_BYTES, address & WINDOW_BYTES - 1
         if window == LOCAL_WINDOW:

@@ -108,7 +108,7 @@ def locate(
     mask = ctx.mask if mask is None else mask
     size = nbytes.to(S64) if isinstance(nbytes, Value) else ctx.constant(S64, nbytes)
     low_bits = (alignment or nbytes) - 1
-    is_wide = space in (Space.GLOBAL, Space.GENERIC)
+    is_wide = space in (Space.GLOBAL, Space.GENERIC, Space.CONSTANT)
     address = address.broadcast().to(U64 if is_wide else U32)
     start, extent, host_offset = _usual_place(ctx, space)
     room = extent - size

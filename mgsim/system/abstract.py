@@ -12,7 +12,7 @@ from mgsim.ptx.resources import Resources
 from mgsim.system.grid import Grid
 from mgsim.system.launch import Launch
 from mgsim.system.shapes import Dim3, device_problem
-from mgsim.timing.abstract import AbstractWork
+from mgsim.timing.admission import AbstractWork
 
 if TYPE_CHECKING:
     from mgsim.system.stream import Stream
@@ -51,10 +51,6 @@ class Occupant(Grid):
 
     def _admit(self) -> GridRun:
         return self._admit_abstract(self._work)
-
-    def _placed(self) -> None:
-        """Called once all its blocks are running."""
-        raise NotImplementedError
 
     def _use_dram(self, gb_s: float) -> None:
         """From now on it takes this much of the DRAM's bandwidth, or its fair share if that is less."""

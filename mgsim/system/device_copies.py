@@ -4,24 +4,44 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from mgsim.ptx.occupancy import WARP_SIZE, occupancy
+from mgsim.ptx.resources import Resources
 from mgsim.system.copies import Side, move_bytes
-from mgsim.system.operation import Operation
+from mgsim.system.grid import Grid
 from mgsim.system.units import ps, ps_to_move
+from mgsim.timing.admission import AbstractWork
 
 if TYPE_CHECKING:
     from mgsim.system.stream import Stream
+    from mgsim.timing.engine import GridRun
+
+THREADS, BYTES_PER_BLOCK, MOST_WAVES = 256, 4096, 2
+"""The shape of the driver's kernels, which is not published."""
 
 
-class DeviceWrite(Operation):
+class DeviceWrite(Grid):
+    """An abstract kernel, bound by the L2 or by DRAM. It writes its bytes when it completes."""
+
     def __init__(self, stream: Stream, name: str, destination: Side, traffic_bytes: int) -> None:
         super().__init__(stream, name, destination.nbytes)
         self._destination, self._traffic_bytes = destination, traffic_bytes
 
-    def _begin(self) -> None:
-        env, system = self._gpu.env, self._gpu.config.system
-        start_ps = env.now
-        ended = env.timeout(ps(system.device_copy_ns) + ps_to_move(self._traffic_bytes, system.device_copy_gb_s))
-        ended.callbacks.append(lambda _: self._complete(start_ps))
+    @property
+    def _duration_ps(self) -> int:
+        system = self._gpu.config.system
+        return ps(system.device_copy_ns) + ps_to_move(self._traffic_bytes, system.device_copy_gb_s)
+
+    def _admit(self) -> GridRun:
+        gpu = self._gpu.config
+        threads = min(THREADS, gpu.limits.threads_per_block, gpu.limits.warps_per_sm * WARP_SIZE)
+        fit = occupancy(gpu.limits, Resources(registers=1), threads)
+        blocks = min(self.nbytes // BYTES_PER_BLOCK + 1, MOST_WAVES * fit.blocks_per_sm * gpu.num_sms)
+        dram_bytes = max(self._traffic_bytes - gpu.system.write_back_bytes, 0)
+        return self._admit_abstract(AbstractWork(blocks, fit, self._duration_ps, dram_bytes))
+
+    def _retire(self, run: GridRun) -> None:
+        self._run = None
+        self._complete(run.start_ps)
 
     def _complete(self, start_ps: float) -> None:
         self._write()
@@ -51,6 +71,13 @@ class Memset(DeviceWrite):
     def __init__(self, stream: Stream, name: str | None, destination: Side, byte: int) -> None:
         super().__init__(stream, name or "memset", destination, destination.nbytes)
         self._byte = byte
+
+    def _begin(self) -> None:
+        if self.nbytes > self._gpu.config.system.memset_without_sms_bytes:
+            super()._begin()
+            return
+        start_ps = self._gpu.env.now
+        self._gpu.env.timeout(self._duration_ps).callbacks.append(lambda _: self._complete(start_ps))
 
     def _write(self) -> None:
         data, self._destination.data = self._destination.data, None

@@ -62,6 +62,16 @@ class Gpu:
     def remote(self) -> RemoteAccess:
         return RemoteAccess(self)
 
+    @cached_property
+    def untimed_engine(self) -> Engine:
+        """Computes results outside the machine's time."""
+        return Engine(self.machine_config, self.config, self.machine.memory, self.index)
+
+    @cached_property
+    def kind(self) -> int:
+        """The first GPU that is configured as this one is."""
+        return next(gpu.index for gpu in self.machine.gpus if gpu.config is self.config or gpu.config == self.config)
+
     def channel(self, kind: str, stream_number: int) -> Channel:
         """Streams are dealt round-robin onto the channels for `compute`, and onto those of each copy direction."""
         system = self.config.system
@@ -108,9 +118,13 @@ class Gpu:
         activity_ps = self.engine.next_activity_ps
         self.next_activity_ps = NEVER if activity_ps is None else activity_ps
 
-    def retire_later(self, run: GridRun) -> None:
-        """A grid's end lies a little ahead of the engine that reports it."""
-        self.env.timeout(max(run.end_ps - self.env.now, 0)).callbacks.append(lambda _: self._retire(run))
+    def hear_later(self, run: GridRun) -> None:
+        """What an engine reports of a grid lies a little ahead of that engine."""
+        grid = self.resident[run]
+        if not run.end_ps or not run.placed_ps:
+            grid._note_wait_for_room(run)
+        happened = self.env.timeout(max((run.end_ps or run.placed_ps) - self.env.now, 0))
+        happened.callbacks.append((lambda _: self._retire(run)) if run.end_ps else (lambda _: grid._placed()))
 
     def _retire(self, run: GridRun) -> None:
         grid = self.resident.pop(run)

@@ -5,14 +5,21 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mgsim.system.operation import Operation
+from mgsim.timing.admission import AbstractWork, Ticket
+from mgsim.timing.state import NO_TAG
 
 if TYPE_CHECKING:
-    from mgsim.timing.abstract import AbstractWork
     from mgsim.timing.engine import GridRun
+
+MOST_PLACES = 6
 
 
 class Grid(Operation):
     _run: GridRun | None = None
+
+    @property
+    def _ticket(self) -> Ticket:
+        return Ticket(self._stream.priority, self._stream.index, self.index)
 
     def _begin(self) -> None:
         self._gpu.dispatch(self)
@@ -22,19 +29,36 @@ class Grid(Operation):
         raise NotImplementedError
 
     def _admit_abstract(self, work: AbstractWork) -> GridRun:
-        gpu, stream = self._gpu, self._stream
-        return gpu.engine.admit_abstract(work, int(gpu.env.now), priority=stream.priority, stream=stream.index)
+        return self._gpu.engine.admit_abstract(work, int(self._gpu.env.now), self._ticket)
+
+    def _placed(self) -> None:
+        """Called once all the blocks of a held grid are running."""
+
+    def _note_wait_for_room(self, run: GridRun) -> None:
+        if (tag := run.run.waited_for) != NO_TAG:
+            self._note_wait("sm_resources", self._gpu.machine.operations[tag])
 
     def _retire(self, run: GridRun) -> None:
         """Called at the grid's end."""
         if run.error is not None:
-            run.error.message = f"{run.error.message} (in {self})"
+            first, newline, rest = run.error.message.partition("\n")
+            run.error.message = (
+                f"{first} (GPU {self.gpu}, stream '{self.stream}', operation {self.index}){newline}{rest}"
+            )
             self._gpu.machine.host.failures.add(run.error, self)
         self._finish(run.start_ps)
 
     def _holdups(self) -> list[tuple[str, Operation | None]]:
+        others = [grid for grid in self._gpu.resident.values() if grid is not self]
         if self._run is None:
+            return [("is over the limit on resident grids, and waits for", other) for other in others]
+        run = self._run.run
+        places = "".join(f"\n    {place}" for place in self._gpu.engine.whereabouts(self._run)[:MOST_PLACES])
+        if run.blocks_placed > run.blocks_done or run.blocks_placed == run.blocks:
             return [
-                ("waits for the end of one of the resident grids, such as", next(iter(self._gpu.resident.values())))
+                (f"has started {run.blocks_placed} of {run.blocks} blocks and ended {run.blocks_done}{places}", None)
             ]
-        return [(f"has finished {self._run.blocks_done} blocks", None)]
+        tenants = [grid for grid in others if grid._run and grid._run.run.blocks_placed > grid._run.blocks_done]
+        if not tenants:
+            return [("has blocks for which gpu.system.placement finds no SM", None)]
+        return [("waits for room on the SMs, which is held by", tenant) for tenant in tenants]

@@ -71,12 +71,5 @@ class KernelLaunch(Launch):
         self.kernel, self._spec, self.cluster, self.mode = kernel, spec, spec.cluster, mode
 
     def _admit(self) -> GridRun:
-        stream = self._stream
-        return self._gpu.engine.admit(
-            self._spec,
-            self.occupancy,
-            int(self._gpu.env.now),
-            timed=self.mode == "timing",
-            priority=stream.priority,
-            stream=stream.index,
-        )
+        engine, now_ps = self._gpu.engine, int(self._gpu.env.now)
+        return engine.admit(self._spec, self.occupancy, now_ps, timed=self.mode == "timing", ticket=self._ticket)

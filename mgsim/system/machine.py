@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import cached_property
 from pathlib import Path
 
@@ -16,11 +17,14 @@ from mgsim.system.interconnect import Fabric
 from mgsim.system.operation import Operation
 from mgsim.system.pacer import Pacer
 from mgsim.system.pinned import PinnedMemory
+from mgsim.timing.admission import AbstractWork, placement_policy
 
 
 class Machine:
     def __init__(self, config: MachineConfig, output_dir: Path | None) -> None:
         self.config, self.output_dir = config, output_dir
+        for gpu in (config.gpu, *config.gpus.values()):
+            placement_policy(gpu)
         self.env = simpy.Environment()
         self.memory = AddressSpace()
         self.pinned = PinnedMemory(self.memory)
@@ -29,14 +33,15 @@ class Machine:
         self.pacer = Pacer(self)
         self.host = Host(self)
         self.gpus = [Gpu(self, index) for index in range(config.num_gpus)]
+        self.timings: dict[Hashable, tuple[int, AbstractWork]] = {}
+        """For reuse: the index of the first of several launches that are alike, and what stands in for the rest."""
         self._finders: dict[int, ResourceFinder] = {}
 
     def resource_finder(self, gpu: Gpu) -> ResourceFinder:
         """GPUs of one kind share one, so that its warnings come once."""
-        kind = next(other.index for other in self.gpus if other.config == gpu.config)
-        if kind not in self._finders:
-            self._finders[kind] = ResourceFinder(gpu.machine_config, self._intermediates_dir)
-        return self._finders[kind]
+        if gpu.kind not in self._finders:
+            self._finders[gpu.kind] = ResourceFinder(gpu.machine_config, self._intermediates_dir)
+        return self._finders[gpu.kind]
 
     @cached_property
     def _intermediates_dir(self) -> Path | None:

@@ -35,6 +35,8 @@ class Pacer:
         """How far the engines have come."""
         self.sharing_memory = False
         """Whether kernels may address memory outside their GPU, so that GPUs must take turns."""
+        self.chores: list[Callable[[], bool]] = []
+        """Long jobs that take no simulated time. Each call does a part, and says whether it was the last."""
         self.after_advance: Callable[[], None] = lambda: None
         self._threads = machine.config.simulation.threads or os.cpu_count() or 1
         self._last_round_s = 0.0
@@ -46,7 +48,11 @@ class Pacer:
     def step(self, limit_ps: int) -> bool:
         """Does the next thing that is due by `limit_ps`, and says whether there was one."""
         event_ps = self.env.peek()
-        if self.earliest_ps <= event_ps and self.earliest_ps <= limit_ps:
+        if self.chores:
+            if self.chores[0]():
+                self.chores.pop(0)
+            self.after_advance()
+        elif self.earliest_ps <= event_ps and self.earliest_ps <= limit_ps:
             self._advance(int(min(event_ps, limit_ps)))
         elif event_ps <= limit_ps:
             self.env.step()
@@ -66,7 +72,7 @@ class Pacer:
             if self.sharing_memory:
                 gpu.remote.close_window()
             for run in ended:
-                gpu.retire_later(run)
+                gpu.hear_later(run)
             gpu.look_ahead()
         self.active = {index: gpu for index, gpu in self.active.items() if gpu.next_activity_ps < NEVER}
         self.earliest_ps = min((gpu.next_activity_ps for gpu in self.active.values()), default=NEVER)

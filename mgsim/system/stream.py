@@ -20,10 +20,11 @@ from mgsim.system.launch import KernelLaunch, Launch
 from mgsim.system.markers import Record, Wait
 from mgsim.system.observers import observed
 from mgsim.system.operation import Operation
+from mgsim.system.reuse import ReusableLaunch
 from mgsim.system.shapes import Dims, dim3
 from mgsim.system.statistics import summarize
 from mgsim.system.units import duration_ps, ps, ps_to_move, whole
-from mgsim.timing.abstract import AbstractWork
+from mgsim.timing.admission import AbstractWork
 
 if TYPE_CHECKING:
     from mgsim.system.device import Device
@@ -62,14 +63,17 @@ class Stream:
         *,
         cluster: Dims | None = None,
         mode: str | None = None,
+        reuse_timing: bool | str | None = None,
         name: str | None = None,
     ) -> Launch:
-        """`grid` counts blocks, with clusters too. `mode` is the simulator's unless given."""
+        """`grid` counts blocks, with clusters too. `mode` and `reuse_timing` are the simulator's unless given."""
         if not isinstance(kernel, Kernel):
             raise UsageError(f"launch takes a kernel from module.kernel(name), not {kernel!r}")
         if kernel.device is not self.device:
             raise LaunchError(f"{kernel!r} cannot run in {self!r}: load the module on that device")
-        mode = self._gpu.machine.config.mode if mode is None else mode
+        config = self._gpu.machine.config
+        reuse_timing = config.simulation.reuse_timing if reuse_timing is None else reuse_timing
+        mode = config.mode if mode is None else mode
         if mode not in MODES:
             raise UsageError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
         spec, occupancy = kernel._prepare(
@@ -80,7 +84,10 @@ class Stream:
             bool(cooperative),
             None if cluster is None else dim3(cluster, "cluster"),
         )
-        launch = KernelLaunch(self, name or kernel.name, kernel, spec, occupancy, mode)
+        launch_type = ReusableLaunch if reuse_timing and mode == "timing" else KernelLaunch
+        launch = launch_type(self, name or kernel.name, kernel, spec, occupancy, mode)
+        if isinstance(launch, ReusableLaunch):
+            launch._identify(args, reuse_timing if isinstance(reuse_timing, str) else None)
         return self._issue(launch, self._host.costs.launch_ns)
 
     def launch_abstract(

@@ -20,6 +20,15 @@ from mgsim.isa.state import Block
 from mgsim.native import address_of
 from mgsim.ptx.occupancy import Occupancy
 from mgsim.timing import quanta
+from mgsim.timing.admission import (
+    ANONYMOUS,
+    AbstractWork,
+    Ticket,
+    describe_abstract,
+    dram_gb_s,
+    new_run,
+    set_up_dispatcher,
+)
 from mgsim.timing.grid_run import GridRun
 from mgsim.timing.sm.model import SmModel, scoreboard_bytes
 from mgsim.timing.sm.profile import Profile
@@ -57,44 +66,62 @@ class Engine:
         return None if cycle == NEVER else self.time_of(cycle + self.config.timing.quantum_cycles)
 
     def admit(
-        self, spec: LaunchSpec, occupancy: Occupancy, at_ps: int, *, timed: bool, priority: int = 0, stream: int = 0
+        self, spec: LaunchSpec, occupancy: Occupancy, at_ps: int, *, timed: bool, ticket: Ticket = ANONYMOUS
     ) -> GridRun:
-        """The grid may place blocks from `at_ps` on."""
-        limits, blocks = self.config.limits, math.prod(spec.grid)
+        """The grid may place blocks from `at_ps` on, or from where the engine has come to."""
+        limits, blocks, cluster_size = self.config.limits, math.prod(spec.grid), math.prod(spec.cluster)
         # Exited warps make room early, and a cluster holds its memory until its last block ends.
-        most_resident = min(blocks, self.config.num_sms * limits.blocks_per_sm * math.prod(spec.cluster))
+        most_resident = min(blocks, self.config.num_sms * limits.blocks_per_sm * cluster_size)
         running = RunningGrid(spec, next(self._grid_ids), most_resident, scoreboard_bytes(spec) if timed else 0)
         if spec.cooperative:
             self._give_workspace(running)
-        # Each scheduler has its own registers, so what is left over in each is charged to the warps that fit.
-        share = limits.registers_per_sm // limits.schedulers_per_sm
-        run = Run(
-            timed=timed,
-            priority=priority,
-            stream=stream,
-            ready_cycle=self.cycle_at(at_ps - 1) + 1,
-            blocks=blocks,
-            warps=occupancy.warps,
-            registers_per_warp=share // (share // occupancy.registers_per_warp),
-            shared_bytes=occupancy.shared_bytes,
-            grid=running.grid,
-            storage=running.storage,
-        )
+        run = new_run(self.config, occupancy, blocks, cluster_size, ticket)
+        run.timed, run.grid, run.storage = timed, running.grid, running.storage
         profile = self._start_timing(running, run, occupancy) if timed else None
-        quanta.enlist(self._gpu, run)
-        self._resident.append(GridRun(running, run, profile))
-        return self._resident[-1]
+        return self._enlist(GridRun(running, run, profile), at_ps)
+
+    def admit_abstract(self, work: AbstractWork, at_ps: int, ticket: Ticket) -> GridRun:
+        run = new_run(self.config, work.occupancy, work.blocks, 1, ticket)
+        describe_abstract(run, self.config, work)
+        return self._enlist(GridRun(None, run), at_ps)
+
+    def set_dram_demand(self, grid: GridRun, gb_s: float, at_ps: int) -> None:
+        """Of a held abstract grid."""
+        grid.run.abstract.full_demand = gb_s / dram_gb_s(self.config)
+        quanta.wake_by(self._gpu, self.cycle_at(at_ps))
+
+    def release(self, grid: GridRun, at_ps: int) -> None:
+        """Ends the blocks of a held abstract grid."""
+        grid.run.abstract.release_cycle = self.cycle_at(at_ps)
+        quanta.wake_by(self._gpu, self.cycle_at(at_ps))
 
     def advance(self, until_ps: int, instruction_budget: int) -> list[GridRun]:
-        """Runs the quanta that end by `until_ps`, or stops early for the budget or for the grids that it returns."""
+        """Runs the quanta that end by `until_ps`, or stops early for the budget or for the grids that it returns.
+
+        Those have ended, or else are held ones whose blocks have just all been placed.
+        """
         gpu = self._gpu
         quanta.advance(gpu, min(self.cycle_at(until_ps), NEVER), instruction_budget)
         if not gpu.needs_attention:
             return []
-        ended = [grid for grid in self._resident if grid.run.blocks_done == grid.run.blocks or grid.run.failed_warp]
-        for grid in ended:
+        return [grid for grid in tuple(self._resident) if self._has_news(grid)]
+
+    def _has_news(self, grid: GridRun) -> bool:
+        run = grid.run
+        if run.blocks_done == run.blocks or run.failed_warp:
             self._end(grid)
-        return ended
+            return True
+        if grid.running is None and (placed_cycle := run.abstract.placed_cycle):
+            grid.start_ps, grid.placed_ps = self.time_of(run.start_cycle), self.time_of(placed_cycle)
+            run.abstract.placed_cycle = 0
+            return True
+        return False
+
+    def _enlist(self, grid: GridRun, at_ps: int) -> GridRun:
+        grid.run.ready_cycle = self.cycle_at(at_ps - 1) + 1
+        quanta.enlist(self._gpu, grid.run)
+        self._resident.append(grid)
+        return grid
 
     def note_write(self, address: int, nbytes: int, dirty: bool) -> None:
         """Tells the L2 of an upload, which leaves it clean, or of a memset or a device's copy."""
@@ -116,6 +143,7 @@ class Engine:
     def _model(self) -> SmModel:
         model = SmModel(self.config, self.index, self.machine_config.num_gpus)
         self._gpu.run_timed, self._gpu.host_model = run_timed.address, address_of(model.state)
+        self._gpu.sharing.dram = model.memory.l2.dram
         return model
 
     def _blocks_of(self, run: Run) -> Iterator[Block]:
@@ -155,24 +183,21 @@ class Engine:
 
     @cached_property
     def _gpu(self) -> Gpu:
-        config, limits, system = self.config, self.config.limits, self.config.system
+        config, limits = self.config, self.config.limits
         sms = Sm.array(config.num_sms)
         table = sms.numpy()
         table["index"], table["timed_wake"] = np.arange(config.num_sms), NEVER
         table["free_warps"], table["free_blocks"] = limits.warps_per_sm, limits.blocks_per_sm
-        table["free_registers"], table["free_shared_bytes"] = limits.registers_per_sm, limits.shared_bytes_per_sm
-        return Gpu(
+        table["free_registers"] = limits.registers_per_sm
+        gpu = Gpu(
             port=make_port(config, self.memory, self.index),
             sms=sms,
             wakes=np.full(config.num_sms, NEVER, np.int64),
-            room=np.zeros(config.num_sms, np.int32),
             num_sms=config.num_sms,
             schedulers_per_sm=limits.schedulers_per_sm,
             quantum=config.timing.quantum_cycles,
             cycle=NEVER,
             dispatch_cycle=NEVER,
-            start_cycles=self._cycles(system.kernel_start_ns),
-            refill_cycles=self._cycles(system.block_refill_ns),
-            block_interval_cycles=system.block_interval_ns * config.clock_mhz / 1000,
-            last_sm=config.num_sms - 1,
         )
+        set_up_dispatcher(gpu.dispatcher, config)
+        return gpu

@@ -11,10 +11,11 @@ Statistics = dict[str, float | int | str]
 
 
 class GridRun:
-    def __init__(self, running: RunningGrid, run: Run, profile: Profile | None = None) -> None:
-        self.running: RunningGrid | None = running
+    def __init__(self, running: RunningGrid | None, run: Run, profile: Profile | None = None) -> None:
+        self.running = running
+        """None for an abstract grid, and once it has ended."""
         self.run, self.profile = run, profile
-        self.start_ps = self.end_ps = self.cycles = 0
+        self.start_ps = self.end_ps = self.cycles = self.placed_ps = 0
         self.error: Error | None = None
         self._final_counts: dict[str, int] = {}
 
@@ -46,4 +47,4 @@ class GridRun:
             self.profile.close()
 
     def _count(self, column: str) -> int:
-        return self.running.count(column) if self.running else self._final_counts[column]
+        return self.running.count(column) if self.running else self._final_counts.get(column, 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mgsim.native import Entry, address_of, call, compiled, lowest_bit, view
+from mgsim.timing import abstract
 from mgsim.timing.dispatcher import dispatch
 from mgsim.timing.functional import run_functional
 from mgsim.timing.state import NEVER, Gpu, Run
@@ -10,6 +11,8 @@ from mgsim.timing.tenancy import move_out
 
 ROTATION = 7919
 """A prime, so that every SM is first in turn."""
+QUANTUM_COST = 8
+"""In operations of the budget, so that a call ends even where few are run."""
 
 
 @Entry
@@ -17,11 +20,14 @@ def advance(gpu: Gpu, until: int, budget: int) -> None:
     """Runs the whole quanta that end by `until`."""
     gpu.budget, gpu.needs_attention = budget, False
     while gpu.cycle + gpu.quantum <= until and gpu.budget > 0 and not gpu.needs_attention:
-        end = gpu.cycle + gpu.quantum
+        end = gpu.reached = gpu.cycle + gpu.quantum
+        if gpu.sharing.abstract_runs:
+            abstract.catch_up(gpu)
         if gpu.dispatch_cycle < end:
             dispatch(gpu, end)
-        wake = _run_sms(gpu, gpu.cycle, end)
-        wake = max(min(wake, gpu.dispatch_cycle), end)
+        wake = abstract.run_quantum(gpu, end) if gpu.sharing.abstract_runs else NEVER
+        wake = max(min(wake, _run_sms(gpu, gpu.cycle, end), gpu.dispatch_cycle), end)
+        gpu.budget -= QUANTUM_COST
         gpu.cycle = wake - wake % gpu.quantum if wake < NEVER else NEVER
 
 
@@ -49,8 +55,22 @@ def enlist(gpu: Gpu, run: Run) -> None:
         while before.next and before.next.priority <= run.priority:
             before = before.next
         run.next, before.next = before.next, run
+    run.ready_cycle = max(run.ready_cycle, gpu.reached)
     gpu.dispatch_cycle = min(gpu.dispatch_cycle, run.ready_cycle)
-    gpu.cycle = min(gpu.cycle, run.ready_cycle - run.ready_cycle % gpu.quantum)
+    if run.is_abstract:
+        abstract.enlist(gpu)
+    _wake_by(gpu, run.ready_cycle)
+
+
+@Entry
+def wake_by(gpu: Gpu, cycle: int) -> None:
+    """Something about a resident grid changes in this cycle."""
+    _wake_by(gpu, cycle)
+
+
+@compiled
+def _wake_by(gpu: Gpu, cycle: int) -> None:
+    gpu.cycle = min(gpu.cycle, max(cycle - cycle % gpu.quantum, gpu.reached))
 
 
 @Entry
@@ -66,6 +86,8 @@ def strike_off(gpu: Gpu, run: Run, cycle: int) -> None:
             before = before.next
         before.next = run.next
     run.next = view(Run, 0)
+    if run.is_abstract:
+        abstract.strike_off(gpu)
     if not gpu.runs:
         gpu.cycle = NEVER
 
@@ -84,4 +106,5 @@ def _evict(gpu: Gpu, run: Run, cycle: int) -> None:
                 sm.arrived &= ~(1 << slot)
                 move_out(gpu, sm, slot, cycle)
     run.blocks_done = done
-    gpu.cycle = min(gpu.cycle, cycle - cycle % gpu.quantum + gpu.quantum)
+    gpu.dispatch_cycle = min(gpu.dispatch_cycle, cycle)
+    _wake_by(gpu, cycle)

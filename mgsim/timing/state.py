@@ -7,10 +7,43 @@ from typing import Annotated
 from mgsim.core.storage import Storage
 from mgsim.isa.state import Block, Fault, Grid, Port, Warp
 from mgsim.native import INLINE, Array, Struct, f64, i32, i64
+from mgsim.timing.memory.dram import Dram
+from mgsim.timing.placement import Choice
 
 NEVER = 1 << 60
 MOST_BLOCKS_PER_SM = 63
 """Each has a bit in a signed 64-bit mask."""
+MOST_BLOCKS_PER_CLUSTER = 16
+NO_TAG = -1
+
+
+class Stay(Struct):
+    """An abstract block on an SM."""
+
+    sm: i64
+    end: f64
+    """The grid's progress at which it ends."""
+
+
+class Abstract(Struct):
+    """What a grid without code has in its place. Demands are shares of the DRAM's bandwidth."""
+
+    stays: Array[Stay]
+    """A ring, indexed by block number."""
+    most_stays: i64
+    wave: i64
+    """How many of its blocks fill the GPU."""
+    block_cycles: f64
+    progress: f64
+    latest_end: f64
+    speed: f64
+    full_demand: f64
+    demand: f64
+    """With the blocks that it has on the SMs now."""
+    is_held: i64
+    release_cycle: i64
+    placed_cycle: i64
+    """When a held grid's last block starts, until that has been reported."""
 
 
 class Run(Struct):
@@ -21,8 +54,13 @@ class Run(Struct):
     next: Run
     """In order of priority, then of arrival."""
     timed: i64
+    is_abstract: i64
     priority: i64
     stream: i64
+    tag: i64
+    """The system layer's number for it."""
+    waited_for: i64
+    """The tag of the grid that kept its first block off the SMs."""
     ready_cycle: i64
     start_cycle: i64
     """When its first block was placed."""
@@ -31,10 +69,16 @@ class Run(Struct):
     blocks: i64
     blocks_placed: i64
     blocks_done: i64
+    cluster_size: i64
     warps: i64
     """This and the next two are what one block takes."""
     registers_per_warp: i64
     shared_bytes: i64
+    shared_need: i64
+    """Its blocks join a busy SM only if the carve-out there is this large."""
+    carve_out: i64
+    """What it makes an empty SM set aside."""
+    abstract: Annotated[Abstract, INLINE]
     failed_warp: Warp
     fault: Annotated[Fault, INLINE]
     host_model: i64
@@ -70,8 +114,12 @@ class Sm(Struct):
     free_registers: i64
     free_shared_bytes: i64
     free_blocks: i64
+    blocks: i64
+    carve_out: i64
+    """The bytes set aside as shared memory. It changes only while the SM is empty."""
     freed_cycle: i64
     """When room was last given back."""
+    freed_by: i64
     endings: i64
     endings_used: i64
     ending_cycles: Annotated[Array[i64], MOST_BLOCKS_PER_SM]
@@ -79,13 +127,38 @@ class Sm(Struct):
     tenants: Annotated[Array[Tenant], MOST_BLOCKS_PER_SM]
 
 
+class Dispatcher(Struct):
+    choice: Annotated[Choice, INLINE]
+    policy: i64
+    policy_state: Array[i64]
+    chosen: Annotated[Array[i64], MOST_BLOCKS_PER_CLUSTER]
+    line_cycle: i64
+    """When the grid ahead in line placed its last block."""
+    line_tag: i64
+    busy_until: f64
+    start_cycles: i64
+    refill_cycles: i64
+    interval_cycles: f64
+    burst_interval_cycles: f64
+
+
+class Sharing(Struct):
+    """How abstract grids and real ones share the DRAM."""
+
+    abstract_runs: i64
+    cycle: i64
+    """Up to which progress has been counted."""
+    dram: Dram
+    """Null until a timed kernel has run."""
+    seen_busy_cycles: f64
+    real_use: f64
+
+
 class Gpu(Struct):
     port: Port
     sms: Array[Sm]
     wakes: Array[i64]
     """For each SM, the first cycle in which it has anything to do."""
-    room: Array[i32]
-    """For each SM, how many more blocks of the grid being placed it can take."""
     runs: Run
     num_sms: i64
     schedulers_per_sm: i64
@@ -94,11 +167,10 @@ class Gpu(Struct):
     """The start of the next quantum in which anything happens."""
     dispatch_cycle: i64
     """When the dispatcher should next look for room."""
-    dispatcher_busy_until: f64
-    start_cycles: i64
-    refill_cycles: i64
-    block_interval_cycles: f64
-    last_sm: i64
+    reached: i64
+    """The end of the last quantum that has run."""
+    dispatcher: Annotated[Dispatcher, INLINE]
+    sharing: Annotated[Sharing, INLINE]
     budget: i64
     """How many more operations may run before Python is asked again."""
     needs_attention: i64

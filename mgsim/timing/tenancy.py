@@ -13,8 +13,44 @@ FAULT_BYTES = Fault.sizeof()
 @compiled
 def room_on(sm: Sm, run: Run) -> int:
     """How many more of the grid's blocks fit."""
+    if sm.free_warps < run.warps or (sm.blocks and sm.carve_out < run.shared_need):
+        return 0
     room = min(sm.free_blocks, min(sm.free_warps, sm.free_registers // run.registers_per_warp) // run.warps)
-    return min(room, sm.free_shared_bytes // run.shared_bytes) if run.shared_bytes else room
+    free_shared_bytes = sm.free_shared_bytes if sm.blocks else run.carve_out
+    return min(room, free_shared_bytes // run.shared_bytes) if run.shared_bytes else room
+
+
+@compiled
+def take_room(sm: Sm, run: Run) -> None:
+    if not sm.blocks:
+        sm.carve_out = sm.free_shared_bytes = run.carve_out
+    sm.blocks += 1
+    sm.free_blocks -= 1
+    sm.free_warps -= run.warps
+    sm.free_registers -= run.warps * run.registers_per_warp
+    sm.free_shared_bytes -= run.shared_bytes
+
+
+@compiled
+def give_back_room(gpu: Gpu, sm: Sm, run: Run, warps: int, cycle: int) -> None:
+    """A block has ended, which still held room for this many warps."""
+    _free_warps(gpu, sm, run, warps, cycle)
+    sm.blocks -= 1
+    sm.free_blocks += 1
+    sm.free_shared_bytes += run.shared_bytes
+    sm.ending_cycles[sm.endings] = cycle
+    sm.endings += 1
+    run.blocks_done += 1
+    run.last_cycle = max(run.last_cycle, cycle)
+    gpu.needs_attention |= run.blocks_done == run.blocks
+
+
+@compiled
+def _free_warps(gpu: Gpu, sm: Sm, run: Run, warps: int, cycle: int) -> None:
+    sm.free_warps += warps
+    sm.free_registers += warps * run.registers_per_warp
+    sm.freed_cycle, sm.freed_by = max(sm.freed_cycle, cycle), run.tag
+    gpu.dispatch_cycle = min(gpu.dispatch_cycle, cycle)
 
 
 @compiled
@@ -23,10 +59,7 @@ def move_in(sm: Sm, run: Run, number: int, block: Block, cycle: int) -> None:
     tenant = sm.tenants[slot]
     tenant.run, tenant.block, tenant.number, tenant.wake = run, block, number, cycle
     tenant.warps, tenant.has_run = run.warps, False
-    sm.free_blocks -= 1
-    sm.free_warps -= run.warps
-    sm.free_registers -= run.warps * run.registers_per_warp
-    sm.free_shared_bytes -= run.shared_bytes
+    take_room(sm, run)
     if run.timed:
         sm.timed |= 1 << slot
         sm.arrived |= 1 << slot
@@ -40,30 +73,20 @@ def give_back_warps(gpu: Gpu, sm: Sm, slot: int, warps: int, cycle: int) -> None
     """A warp that exits frees its place at once, though its block goes on."""
     tenant = sm.tenants[slot]
     tenant.warps -= warps
-    sm.free_warps += warps
-    sm.free_registers += warps * tenant.run.registers_per_warp
-    sm.freed_cycle = max(sm.freed_cycle, cycle)
-    gpu.dispatch_cycle = min(gpu.dispatch_cycle, cycle)
+    _free_warps(gpu, sm, tenant.run, warps, cycle)
 
 
 @compiled
 def move_out(gpu: Gpu, sm: Sm, slot: int, cycle: int) -> None:
     """The block has ended."""
     tenant = sm.tenants[slot]
-    run = tenant.run
-    give_back_warps(gpu, sm, slot, tenant.warps, cycle)
-    sm.free_blocks += 1
-    sm.free_shared_bytes += run.shared_bytes
+    give_back_room(gpu, sm, tenant.run, tenant.warps, cycle)
+    tenant.warps = 0
     sm.timed &= ~(1 << slot)
     sm.functional &= ~(1 << slot)
-    sm.ending_cycles[sm.endings] = cycle
-    sm.endings += 1
     if tenant.block:
-        end_block(run.storage, tenant.block)
+        end_block(tenant.run.storage, tenant.block)
         tenant.block = view(Block, 0)
-    run.blocks_done += 1
-    run.last_cycle = max(run.last_cycle, cycle)
-    gpu.needs_attention |= run.blocks_done == run.blocks
 
 
 @compiled

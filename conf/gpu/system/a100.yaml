@@ -2,3 +2,4 @@
 defaults:
   - h100
   - _self_
+sm_order: []  # not measured, so ascending

@@ -14,6 +14,21 @@ kernel_start_ns: 450  # from a block's placement on an idle GPU to its first ins
 kernel_end_ns: 450  # from the last instruction to the end of the kernel; the other half
 block_refill_ns: 300  # until a freed slot holds a running block again
 block_interval_ns: 0.6  # between two blocks leaving the dispatcher
+block_burst_interval_ns: 0.118  # likewise, for those that fit at once: 4,224 within 0.5 µs
+placement:
+  name: most_room  # or partitioned, or MODULE.ATTRIBUTE for your own
+sm_order: [  # how ties are broken; unlisted SMs come last. The notes' order, completed by experiments/host_costs.py
+  124, 125, 126, 127, 128, 129, 130, 131, 0, 1, 16, 17, 32, 33, 48, 49, 2, 3, 18, 19, 34, 35, 50, 51, 64, 65, 78,
+  79, 92, 93, 106, 107, 4, 5, 20, 21, 36, 37, 52, 53, 66, 67, 80, 81, 94, 95, 108, 109, 6, 7, 22, 23, 38, 39, 54,
+  55, 68, 69, 82, 83, 96, 97, 110, 111, 8, 9, 24, 25, 40, 41, 56, 57, 70, 71, 84, 85, 98, 99, 112, 113, 10, 11, 26,
+  27, 42, 43, 58, 59, 72, 73, 86, 87, 100, 101, 114, 115, 12, 13, 28, 29, 44, 45, 60, 61, 74, 75, 88, 89, 102, 103,
+  116, 117, 120, 121, 14, 15, 30, 31, 46, 47, 62, 63, 76, 77, 90, 91, 104, 105, 118, 119, 122, 123]
+carve_out:  # what an empty SM sets aside, beyond what a full SM of the kernel's blocks needs
+  plain_kb: [[384, 32], [704, 16]]  # with no shared memory: up to this many threads, at least this many KB
+  doubled_from_threads: 96  # otherwise twice the need, for blocks in this range...
+  doubled_to_threads: 896
+  doubled_to_kb: 132  # ...if that is no more than this
+abstract_dram_efficiency: 0.865  # of the peak, for abstract kernels: DRAM-bound kernels share 2.9 TB/s
 
 # Copy engines
 host_copy_engines: 1  # for each direction
@@ -26,3 +41,5 @@ peer_copy_setup_ns: 700  # published latencies of 2.3-3.4 µs for repeated copie
 # Memsets, and copies within the GPU
 device_copy_ns: 1200  # of the smallest
 device_copy_gb_s: 4400  # read plus written, while L2 keeps up
+write_back_bytes: 10000000  # what is still in L2 at the end; from the times of 16 and 64 MB at that DRAM bandwidth
+memset_without_sms_bytes: 4096

@@ -37,6 +37,8 @@ class Dram(Struct):
     sector_cycles: f64
     slowdown: f64
     """How much longer the bus takes while work that is not simulated in detail uses it too."""
+    busy_cycles: f64
+    """Summed over the channels, without that slowdown."""
     latency: f64
     t_rcd: f64
     t_rp: f64
@@ -82,6 +84,7 @@ def access(dram: Dram, request: Request, line: int, sectors: int, at: float, is_
     cycles = count * dram.sector_cycles + (dram.turnaround if channel.is_writing != is_write else 0.0)
     channel.is_writing = is_write
     traffic.dram_cycles += cycles
+    dram.busy_cycles += cycles
     start = serve(channel.bus, at, cycles * dram.slowdown, since)
     if is_write:
         traffic.dram_write_sectors += count

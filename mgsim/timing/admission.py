@@ -1,0 +1,115 @@
+"""Describes a GPU and its grids to the compiled dispatcher."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mgsim.config import GpuConfig
+from mgsim.ptx.occupancy import WARP_SIZE, Occupancy
+from mgsim.timing.placement import PLACEMENTS, Choice
+from mgsim.timing.policies import Policy, find_policy
+from mgsim.timing.state import NEVER, NO_TAG, Dispatcher, Run, Stay
+
+KB = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class AbstractWork:
+    """A grid without code."""
+
+    blocks: int
+    occupancy: Occupancy
+    duration_ps: int | None
+    """Alone on the GPU. None for a grid that stays until it is released."""
+    dram_bytes: int = 0
+
+
+class Ticket(NamedTuple):
+    """What the dispatcher knows of where a grid comes from."""
+
+    priority: int
+    stream: int
+    tag: int
+    """Comes back as `waited_for` of the grids that this one holds up."""
+
+
+ANONYMOUS = Ticket(0, 0, NO_TAG)
+
+
+def cycles_in(gpu: GpuConfig, ns: float) -> float:
+    return ns * gpu.clock_mhz / 1000
+
+
+def dram_gb_s(gpu: GpuConfig) -> float:
+    """What abstract grids share."""
+    return gpu.timing.dram.peak_gb_s * gpu.system.abstract_dram_efficiency
+
+
+def placement_policy(gpu: GpuConfig) -> Policy:
+    return find_policy(gpu.system.placement, "gpu.system.placement", PLACEMENTS, Choice)
+
+
+def set_up_dispatcher(dispatcher: Dispatcher, gpu: GpuConfig) -> None:
+    system, policy = gpu.system, placement_policy(gpu)
+    dispatcher.policy, dispatcher.policy_state = policy.decide.address, policy.states(1, system.placement)
+    dispatcher.start_cycles = round(cycles_in(gpu, system.kernel_start_ns))
+    dispatcher.refill_cycles = round(cycles_in(gpu, system.block_refill_ns))
+    dispatcher.interval_cycles = cycles_in(gpu, system.block_interval_ns)
+    dispatcher.burst_interval_cycles = cycles_in(gpu, system.block_burst_interval_ns)
+    dispatcher.line_tag = NO_TAG
+    listed = [sm for sm in system.sm_order if 0 <= sm < gpu.num_sms]
+    choice = dispatcher.choice
+    choice.order = np.array(list(dict.fromkeys([*listed, *range(gpu.num_sms)])), np.int32)
+    choice.room, choice.num_sms = np.zeros(gpu.num_sms, np.int32), gpu.num_sms
+
+
+def new_run(gpu: GpuConfig, fit: Occupancy, blocks: int, cluster_size: int, ticket: Ticket) -> Run:
+    # Each scheduler has its own registers, so what is left over in each is charged to the warps that fit.
+    share = gpu.limits.registers_per_sm // gpu.limits.schedulers_per_sm
+    return Run(
+        blocks=blocks,
+        cluster_size=cluster_size,
+        warps=fit.warps,
+        registers_per_warp=share // (share // fit.registers_per_warp),
+        shared_bytes=fit.shared_bytes,
+        shared_need=fit.blocks_per_sm * fit.shared_bytes,
+        carve_out=carve_out(gpu, fit),
+        waited_for=NO_TAG,
+        **ticket._asdict(),
+    )
+
+
+def carve_out(gpu: GpuConfig, fit: Occupancy) -> int:
+    """The shared memory that an empty SM sets aside for this kernel; the rest is L1."""
+    limits, rule = gpu.limits, gpu.system.carve_out
+    threads, wanted = fit.warps * WARP_SIZE, fit.blocks_per_sm * fit.shared_bytes
+    if fit.shared_bytes <= limits.reserved_shared_bytes_per_block:
+        wanted = max([wanted, *(kb * KB for most_threads, kb in rule.plain_kb if threads <= most_threads)])
+    elif rule.doubled_from_threads <= threads <= rule.doubled_to_threads and 2 * wanted <= rule.doubled_to_kb * KB:
+        wanted *= 2
+    sizes = [kb * KB for kb in limits.shared_carve_outs_kb if kb * KB >= wanted]
+    return min([*sizes, limits.shared_bytes_per_sm])
+
+
+def describe_abstract(run: Run, gpu: GpuConfig, work: AbstractWork) -> None:
+    """Gives each block the time with which the grid, alone on the GPU, lasts its duration."""
+    system, abstract = gpu.system, run.abstract
+    wave = work.occupancy.blocks_per_sm * gpu.num_sms
+    run.is_abstract, abstract.wave, abstract.speed = True, wave, 1.0
+    abstract.most_stays = min(work.blocks, wave)
+    abstract.stays = Stay.array(abstract.most_stays)
+    if work.duration_ps is None:
+        abstract.is_held, abstract.release_cycle = True, NEVER
+        return
+    dram_ns = work.dram_bytes / dram_gb_s(gpu)
+    busy_ns = max(work.duration_ps / 1000 - system.kernel_start_ns - system.kernel_end_ns, dram_ns)
+    refills, last_in_wave = divmod(work.blocks - 1, wave)
+    spread_ns = last_in_wave * (system.block_interval_ns if refills else system.block_burst_interval_ns)
+    block_ns = (busy_ns - refills * system.block_refill_ns - spread_ns) / (refills + 1)
+    if refills:
+        block_ns = min(block_ns, busy_ns - (work.blocks - wave) * system.block_interval_ns)
+    abstract.block_cycles = cycles_in(gpu, max(block_ns, 0))
+    abstract.full_demand = dram_ns / busy_ns if dram_ns else 0.0

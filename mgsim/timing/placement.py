@@ -1,0 +1,96 @@
+"""Which SM a block goes to."""
+
+from __future__ import annotations
+
+from mgsim.native import Array, Struct, compiled, i32, i64
+from mgsim.timing.policies import policy
+
+WAIT = -1
+"""The block fits nowhere, and the grids behind its own must wait too."""
+STAND_ASIDE = -2
+"""The block fits nowhere, but the grids behind its own may place theirs."""
+
+
+class Choice(Struct):
+    """One block to place. The policy returns an SM that has room, WAIT or STAND_ASIDE.
+
+    After either of those it is asked again when room is next given back, or another grid arrives.
+    """
+
+    room: Array[i32]
+    """For each SM, how many more blocks of this grid it can take."""
+    order: Array[i32]
+    """All the SMs, in the order in which this GPU breaks ties."""
+    num_sms: i64
+    is_fresh: i64
+    """False if only the policy's last answer has changed `room` since it was last asked."""
+    block: i64
+    """Its number, counted cluster by cluster."""
+    blocks: i64
+    stream: i64
+    """Streams are numbered in order of creation on their GPU; the default stream is 0."""
+    priority: i64
+
+
+class Sweep(Struct):
+    """Goes through the SMs in order, for those with a given amount of room, and then for those with one less."""
+
+    room: i64
+    position: i64
+
+
+class Partitions(Struct):
+    partitions: i64
+    first_sms: i64
+    room: i64
+    position: i64
+
+
+@compiled
+def roomiest(sweep: Sweep | Partitions, choice: Choice, first: int, end: int) -> int:
+    """Of the SMs from `first` to before `end`."""
+    if choice.is_fresh:
+        most = 0
+        for sm in range(first, end):
+            most = max(most, choice.room[sm])
+        sweep.room, sweep.position = most, 0
+    while sweep.room > 0:
+        for position in range(sweep.position, choice.num_sms):
+            sm = choice.order[position]
+            if choice.room[sm] == sweep.room and first <= sm < end:
+                sweep.position = position + 1
+                return sm
+        sweep.room, sweep.position = sweep.room - 1, 0
+    return WAIT
+
+
+@policy()
+def most_room(state: Sweep, choice: Choice) -> int:
+    """As the hardware does."""
+    return roomiest(state, choice, 0, choice.num_sms)
+
+
+@compiled
+def _first_sm(state: Partitions, num_sms: int, count: int, partition: int) -> int:
+    if state.first_sms <= 0 or partition == 0:
+        return partition * num_sms // count
+    first_sms = min(state.first_sms, num_sms - count + 1)
+    return first_sms + (partition - 1) * (num_sms - first_sms) // max(count - 1, 1)
+
+
+@policy(partitions=2, first_sms=0)
+def partitioned(state: Partitions, choice: Choice) -> int:
+    """Created streams are dealt round-robin onto ranges of SMs. These are equal, unless the first's size is given."""
+    if choice.stream == 0:
+        return roomiest(state, choice, 0, choice.num_sms)
+    count = min(max(state.partitions, 1), choice.num_sms)
+    partition = (choice.stream - 1) % count
+    first, end = (
+        _first_sm(state, choice.num_sms, count, partition),
+        _first_sm(state, choice.num_sms, count, partition + 1),
+    )
+    sm = roomiest(state, choice, first, end)
+    return STAND_ASIDE if sm == WAIT else sm
+
+
+PLACEMENTS = {"most_room": most_room, "partitioned": partitioned}
