@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from system.bench import KB, MB, US, hold, kernel
+
+import mgsim
+
+SMS, DRAM_GB_S = 132, 2900
+
+
+@pytest.mark.parametrize("grid, block", [(1, 32), (SMS, 128), (300, 1024), (5000, 256), (30_000, 32)])
+@pytest.mark.parametrize("ns", [25 * US, 10**12])
+def test_alone_an_abstract_kernel_lasts_its_duration(gpu, grid, block, ns):
+    run = gpu.stream().launch_abstract(grid, block, ns, dram_bytes=2000 * ns)
+    run.synchronize()
+    assert run.duration_ns == pytest.approx(ns, rel=1e-6, abs=300)
+    assert (run.kind, run.mode, run.warp_instructions, run.blocks_done) == ("kernel", "abstract", 0, grid)
+
+
+def test_it_lasts_as_long_as_its_traffic_takes(gpu):
+    run = gpu.stream().launch_abstract(1000, 256, 0, dram_bytes=DRAM_GB_S * 1000 * US)
+    run.synchronize()
+    assert run.duration_ns == pytest.approx(1000 * US, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "shares, expected_us", [((0.4, 0.4), (1000, 1000)), ((1, 1), (2000, 2000)), ((0.2, 1), (1000, 1200))]
+)
+def test_abstract_kernels_share_dram_fairly(sim, gpu, shares, expected_us):
+    runs = [
+        gpu.stream().launch_abstract(SMS, 256, 1000 * US, dram_bytes=int(s * DRAM_GB_S * 1000 * US)) for s in shares
+    ]
+    sim.synchronize()
+    assert [run.duration_ns / US for run in runs] == pytest.approx(expected_us, rel=0.01)
+
+
+def test_an_abstract_kernel_that_cannot_fit_is_refused(gpu):
+    with pytest.raises(mgsim.LaunchError, match="registers"):
+        gpu.stream().launch_abstract(1, 1024, US, registers=128)
+
+
+@pytest.mark.parametrize("nbytes, waits", [(4 * KB, False), (16 * KB, True)])
+def test_all_but_the_smallest_memsets_need_room_on_the_sms(sim, gpu, nbytes, waits):
+    array = gpu.empty(nbytes, np.uint8)
+    full = gpu.stream().launch_abstract(2 * SMS, 1024, 100 * US)
+    memset = gpu.stream().memset(array, 1)
+    sim.synchronize()
+    assert (memset.waited_for is full) == (memset.end_ns > full.end_ns) == waits
+
+
+def test_a_device_copy_needs_room_and_shares_dram(sim, gpu):
+    halves = gpu.empty((2, 1024 * MB), np.uint8, backed=False)
+    alone = gpu.default_stream.copy(*halves)
+    gpu.stream().launch_abstract(SMS, 256, 0, dram_bytes=8192 * MB)
+    shared = gpu.stream().copy(*halves)
+    sim.synchronize()
+    assert 2 * alone.nbytes / alone.duration_ns == pytest.approx(DRAM_GB_S, rel=0.02)
+    assert shared.duration_ns > 1.7 * alone.duration_ns
+
+
+def repeated(sim, factors, **options):
+    gpu = sim.devices[0]
+    data, ones = gpu.zeros(8192, np.uint32), gpu.to_device(np.ones(8192, np.uint32))
+    scale_add = kernel(gpu, "scale_add")
+    runs = [gpu.default_stream.launch(scale_add, 64, 128, (data, ones, factor), **options) for factor in factors]
+    return runs, set(data.to_host().tolist())
+
+
+def test_a_repeated_launch_can_reuse_its_timing_and_still_computes(sim):
+    (first, second, other), values = repeated(sim, [2, 2, 3], reuse_timing=True)
+    assert [run.mode for run in (first, second, other)] == ["timing", "reused", "timing"] and values == {10}
+    assert second.details["reused_from"] == first.index and second.warp_instructions == first.warp_instructions
+    assert second.duration_ns == pytest.approx(first.duration_ns, abs=2)
+
+
+def test_a_label_makes_launches_alike_whatever_their_arguments(sim):
+    runs, values = repeated(sim, [2, 3], reuse_timing="step")
+    assert runs[1].mode == "reused" and values == {4}
+
+
+def test_reuse_is_off_unless_asked_for_and_can_skip_the_computing(sim):
+    assert {run.mode for run in repeated(sim, [2, 2])[0]} == {"timing"}
+    skipping = mgsim.Simulator(overrides=["simulation.reuse_timing=true", "simulation.compute_reused=false"])
+    runs, values = repeated(skipping, [2, 2])
+    assert runs[1].mode == "reused" and values == {1}
+
+
+def test_a_reused_launch_still_faults(gpu):
+    data, stream, scale_add = gpu.zeros(64, np.uint32), gpu.stream(), kernel(gpu, "scale_add")
+    hold(stream, 1)
+    runs = [stream.launch(scale_add, 1, 64, (data, source, 1), reuse_timing="all") for source in (data, data[1:])]
+    with pytest.raises(mgsim.KernelFault):
+        stream.synchronize()
+    assert runs[1].mode == "reused" and runs[1].error
