@@ -17,6 +17,7 @@ from mgsim.errors import (
 )
 from mgsim.system.arguments import Local
 from mgsim.system.arrays import DeviceArray
+from mgsim.system.bindings import TextureReference
 from mgsim.system.device import Device
 from mgsim.system.event import Event
 from mgsim.system.kernel import Kernel
@@ -26,6 +27,7 @@ from mgsim.system.observers import Call
 from mgsim.system.operation import Operation
 from mgsim.system.simulator import Simulator
 from mgsim.system.stream import Stream
+from mgsim.system.textures import TextureArray, TextureObject
 from mgsim.system.threads import HostThread
 
 __version__ = "0.1.0"
@@ -34,5 +36,6 @@ __all__ = [
     "Call",
     "ConfigError", "DeadlockError", "Device", "DeviceArray", "Error", "Event", "HostThread", "Kernel", "KernelFault",
     "Launch", "LaunchError", "LimitError", "Local", "MgsimWarning", "Module", "Operation", "OutOfMemoryError",
-    "PtxError", "ScenarioError", "Simulator", "Stream", "ToolError", "UnsupportedError", "UsageError",
+    "PtxError", "ScenarioError", "Simulator", "Stream", "TextureArray", "TextureObject", "TextureReference",
+    "ToolError", "UnsupportedError", "UsageError",
 ]  # fmt: skip

@@ -8,6 +8,7 @@ memset_ns: 4158
 record_ns: 1267
 wait_ns: 682
 callback_ns: 1276
+bind_ns: 500  # to bind or unbind a texture reference; an estimate, as CUDA 13's runtime has no such call
 query_ns: 220
 synchronize_ns: 331  # with nothing to wait for
 

@@ -16,6 +16,7 @@ class HostConfig:
     record_ns: float = non_negative()
     wait_ns: float = non_negative()
     callback_ns: float = non_negative()
+    bind_ns: float = non_negative()
     query_ns: float = positive()
     synchronize_ns: float = non_negative()
     submit_ns: float = non_negative()

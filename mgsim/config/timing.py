@@ -104,6 +104,16 @@ class L1Config(CacheConfig):
 
 
 @dataclass
+class TextureConfig:
+    sector_rows: int = power_of_two(1, 64)
+    line_rows: int = power_of_two(1, 64)
+
+    def check(self) -> None:
+        if self.line_rows < self.sector_rows:
+            raise Impossible("line_rows", f"must be at least sector_rows, {self.sector_rows}")
+
+
+@dataclass
 class CrossbarConfig:
     latency_cycles: int = cycles()
     latency_spread_cycles: int = cycles()
@@ -178,6 +188,7 @@ class TimingConfig:
     constant_cache: FetchConfig = field(default_factory=FetchConfig)
     load_store: LoadStoreConfig = field(default_factory=LoadStoreConfig)
     l1: L1Config = field(default_factory=L1Config)
+    texture: TextureConfig = field(default_factory=TextureConfig)
     crossbar: CrossbarConfig = field(default_factory=CrossbarConfig)
     l2: L2Config = field(default_factory=L2Config)
     dram: DramConfig = field(default_factory=DramConfig)

@@ -9,6 +9,7 @@ import numpy as np
 from mgsim.core.constants import ConstantPool
 from mgsim.core.divergence import POLLING_IMPATIENCE
 from mgsim.errors import LimitError, UnsupportedError
+from mgsim.isa.costs import Work
 from mgsim.isa.handlers import handler_addresses
 from mgsim.isa.operations import Constant, Operation
 from mgsim.isa.state import ALL_LANES, NO_JOIN, Op, OpKind, Region
@@ -30,6 +31,10 @@ class Executable:
         self.program, self.module, self.function = program, module, program.kernel
         parameters = parameter_layout(self.function)
         self.parameter_offsets, self.parameter_bytes = list(parameters.offsets.values()), parameters.end
+        bases = {source.base for op in program.operations for source in op.sources if type(source) is Constant}
+        self.variables = {base for base in bases if isinstance(base, ptx.Variable)}
+        """Those that it names."""
+        self.uses_textures = any(operation.cost.work is Work.TEXTURE for operation in program.operations)
         self._offsets = parameters.offsets | self._lay_out_shared()
         self.local_bytes = self._local_bytes()
         self.constants = ConstantPool(self._address_of, parameters.offsets)
@@ -40,8 +45,7 @@ class Executable:
 
     def _lay_out_shared(self) -> dict[ptx.Variable, int]:
         """Only the variables that the kernel uses take room. All those of unknown size start after the others."""
-        bases = {source.base for op in self.program.operations for source in op.sources if type(source) is Constant}
-        used = [base for base in bases if isinstance(base, ptx.Variable) and base.space == "shared"]
+        used = [variable for variable in self.variables if variable.space == "shared"]
         used.sort(key=lambda variable: (variable.line, variable.name, variable.nbytes))
         self.shared_start = self.module.config.gpu.limits.reserved_shared_bytes_per_block
         static = lay_out((variable for variable in used if variable.nbytes), self.shared_start)

@@ -21,6 +21,8 @@ _EVENTS = {
     FaultKind.TRAP: "trap",
     FaultKind.STACK_OVERFLOW: "stack overflow (execution.stack_bytes sets the stack's size)",
     FaultKind.BAD_JUMP: "an indirect branch or call has no such target",
+    FaultKind.BAD_TEXTURE: "a texture's handle is that of no live texture object of this GPU, and of no reference",
+    FaultKind.FREED_TEXTURE: "a texture's source has been freed",
     FaultKind.BAD_OPERAND: "an operand has a value that the instruction does not allow",
 }
 

@@ -10,10 +10,12 @@ import numpy as np
 
 from mgsim.core.executable import Executable
 from mgsim.core.storage import Storage
+from mgsim.core.textures.sampler import Sampler, sample
+from mgsim.core.textures.table import Bindings
 from mgsim.errors import OutOfMemoryError
 from mgsim.isa.state import WARP_SIZE, Block, Cluster, Grid, Warp
 from mgsim.lowering.layout import round_up
-from mgsim.native import reserve
+from mgsim.native import address_of, reserve
 from mgsim.native.structs import CACHE_LINE_BYTES
 from mgsim.ptx.resources import Resources
 
@@ -33,6 +35,7 @@ class LaunchSpec:
     dynamic_shared_bytes: int = 0
     cluster: Dim3 = ONE
     cooperative: bool = False
+    textures: Bindings | None = None
 
 
 class RunningGrid:
@@ -46,6 +49,10 @@ class RunningGrid:
         self._constants = executable.constants.filled(spec.parameters, _shape_registers(spec.grid, spec.block))
         self._parameters = np.frombuffer(spec.parameters, np.uint8)
         self.grid = self._describe(grid_id)
+        self.textures = spec.textures.table() if spec.textures and executable.uses_textures else None
+        if self.textures:
+            self._sampler = Sampler(table=self.textures)
+            self.grid.sample, self.grid.host_sampler = sample.address, address_of(self._sampler)
         self.storage = self._reserve(resident_blocks, scoreboard_bytes)
 
     def count(self, column: str) -> int:

@@ -106,6 +106,10 @@ class AddressSpace:
             raise UsageError(f"{allocation} has no data")
         return allocation.data[address - allocation.address :][:nbytes]
 
+    def region_at(self, address: int) -> Region:
+        """Compiled code's record of the live allocation that holds the address."""
+        return Region.at(self.regions.host_records[bisect.bisect_right(self._starts, address) - 1])
+
     def used_bytes(self, owner: int) -> int:
         return self._used[owner]
 

@@ -71,6 +71,8 @@ class FaultKind(IntEnum):
     BAD_JUMP = 7
     BAD_OPERAND = 8
     DEADLOCK = 9
+    BAD_TEXTURE = 10
+    FREED_TEXTURE = 11
 
 
 class WarpState(IntEnum):
@@ -142,6 +144,9 @@ class Grid(Struct):
     thread_ids: Array[ThreadIds]
     """For each warp of a block."""
     environment: Annotated[Array[u32], ENVIRONMENT_REGISTERS]
+    sample: i64
+    """Runs a texture instruction, with the launch's textures in `host_sampler`."""
+    host_sampler: i64
 
 
 class ThreadIds(Struct):
@@ -273,6 +278,17 @@ class Fault(Struct):
     nbytes: i64
 
 
+class ServiceCall(Struct):
+    """Some lanes' call of the device runtime, which Python serves at the end of the quantum."""
+
+    warp: Warp
+    op: Op
+    cycle: i64
+    lanes: u32
+    areas: Annotated[Array[u32], WARP_SIZE]
+    """The local address of each lane's results and arguments."""
+
+
 class Regions(Struct):
     """Every live allocation of a simulator, in order of address."""
 
@@ -304,5 +320,8 @@ class Port(Struct):
     tracing: i32
     """Whether to fill in `accesses`. Whoever sets it resets `access_count` before each instruction."""
     access_count: i32
+    calls: Array[ServiceCall]
+    """It has room for every warp of the GPU."""
+    call_count: i64
     fault: Annotated[Fault, INLINE]
     accesses: Annotated[Array[Access], MOST_ACCESSES]

@@ -11,6 +11,7 @@ from mgsim.isa.costs import Cost, Work
 from mgsim.isa.families.control import STACK_ALIGNMENT
 from mgsim.isa.operations import Operation, bind
 from mgsim.isa.registry import INTERNAL
+from mgsim.lowering import textures
 from mgsim.lowering.calls import Call, area_of, read_call, size_of
 from mgsim.lowering.layout import lay_out, round_up
 from mgsim.lowering.routine import ARGUMENTS, FREE, LINK, STACK, BasicBlock, Routine, synthesize, temporary
@@ -44,6 +45,7 @@ class _Builder:
             "brx": self._indexed_branch,
             "call": self._call,
             "ret": self._return,
+            **dict.fromkeys(textures.MNEMONICS, self._texture),
         }
 
     def build(self) -> Routine:
@@ -143,6 +145,10 @@ class _Builder:
         self.routine.has_alloca |= words[0] == "alloca"
         if words[0] in ("exit", "trap"):
             self._start_block()
+
+    def _texture(self, instruction: ptx.Instruction) -> None:
+        for plain in textures.plain_instructions(instruction):
+            self._plain(plain)
 
     def _implicit_register(self, name: str, type: str) -> ptx.Register:
         return self.implicit.setdefault(name, ptx.Register(f"%{name}", type))

@@ -12,6 +12,7 @@ import numpy as np
 from mgsim.errors import LaunchError, UsageError
 from mgsim.ptx.program import Variable
 from mgsim.system.arrays import DeviceArray, host_array
+from mgsim.system.textures import TextureArray, TextureObject
 from mgsim.system.units import whole
 
 if TYPE_CHECKING:
@@ -100,6 +101,13 @@ def _bytes_of(kernel: Kernel, parameter: Variable, arg: Any) -> bytes:
     machine = kernel.device._gpu.machine
     if isinstance(arg, np.generic):
         return arg.tobytes()
+    if isinstance(arg, TextureObject):
+        if arg.device is not kernel.device:
+            raise _Mismatch(f"{arg!r} belongs to another device")
+        arg._require_live()
+        return arg.handle.to_bytes(POINTER_BYTES, "little")
+    if isinstance(arg, TextureArray):
+        raise _Mismatch("cannot take a texture array: pass a texture object of it, or bind a reference to it")
     if isinstance(arg, DeviceArray):
         if arg.device._gpu.machine is not machine:
             raise _Mismatch(f"{arg!r} belongs to another simulator")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -19,11 +19,14 @@ from mgsim.system.module import Module
 from mgsim.system.observers import observed
 from mgsim.system.operation import Operation
 from mgsim.system.stream import Stream
+from mgsim.system.textures import TextureArray, TextureObject
 from mgsim.system.units import whole
 
 if TYPE_CHECKING:
     from mgsim.system.gpu import Gpu
     from mgsim.system.host import Caller
+
+Uploaded = TypeVar("Uploaded", bound=DeviceArray)
 
 
 @observed("_host")
@@ -56,15 +59,18 @@ class Device:
     def empty(self, shape: Any, dtype: Any, *, backed: bool = True, name: str = "") -> DeviceArray:
         """Costs no host memory until it is written. If not `backed`, it has no data, and is only timed in copies."""
         shape, dtype = checked_shape(shape), checked_dtype(dtype)
-        nbytes = math.prod(shape) * dtype.itemsize
+        allocation = self._allocate(math.prod(shape) * dtype.itemsize, name or f"{dtype}{list(shape)}", backed)
+        return DeviceArray(self, allocation, allocation.address, shape, dtype)
+
+    def _allocate(self, nbytes: int, name: str, backed: bool = True) -> Allocation:
         if nbytes > self.free_bytes:
             raise OutOfMemoryError(
                 f"GPU {self.index} is out of memory: {nbytes:,} bytes were asked for, "
                 f"and {self.free_bytes:,} of {self.config.memory_bytes:,} are free"
             )
-        allocation = self._memory.allocate(nbytes, self.index, name or f"{dtype}{list(shape)}", backed=backed)
+        allocation = self._memory.allocate(nbytes, self.index, name, backed=backed)
         self._allocations[allocation.address] = allocation
-        return DeviceArray(self, allocation, allocation.address, shape, dtype)
+        return allocation
 
     def zeros(self, shape: Any, dtype: Any, *, name: str = "") -> DeviceArray:
         self._host.require_blocking()
@@ -75,11 +81,30 @@ class Device:
 
     def to_device(self, array: Any, *, name: str = "") -> DeviceArray:
         self._host.require_blocking()
-        values, stream, machine = host_array(array), self.default_stream, self._gpu.machine
-        result = self.empty(values.shape, values.dtype, name=name)
+        values = host_array(array)
+        return self._upload(self.empty(values.shape, values.dtype, name=name), values, name)
+
+    def _upload(self, result: Uploaded, values: np.ndarray, name: str) -> Uploaded:
+        stream, machine = self.default_stream, self._gpu.machine
         copy = LinkCopy(stream, name, side_of(machine, result, "destination"), side_of(machine, values, "source"))
         stream._issue(copy, self._host.costs.copy_ns, copy._direction).synchronize()
         return result
+
+    def texture_array(self, array: Any, channels: int = 1, *, layered: bool = False, name: str = "") -> TextureArray:
+        """A CUDA array of 1 to 3 axes. The last axis holds the channels if there are several, the first any layers."""
+        self._host.require_blocking()
+        values = host_array(array)
+        return self._upload(TextureArray(self, values.shape, values.dtype, channels, bool(layered), name), values, name)
+
+    def empty_texture_array(
+        self, shape: Any, dtype: Any, channels: int = 1, *, layered: bool = False, name: str = ""
+    ) -> TextureArray:
+        """As `texture_array`, to be filled by copies."""
+        return TextureArray(self, shape, dtype, channels, bool(layered), name)
+
+    def texture_object(self, source: DeviceArray, **sampling: Any) -> TextureObject:
+        """docs/textures.md lists the kinds of source, and the settings."""
+        return TextureObject(self, source, sampling)
 
     def array_at(self, ptr: int, shape: Any, dtype: Any = np.uint8, strides: Any = None) -> DeviceArray:
         """A view of this device's memory at an address. `strides`, in bytes as NumPy's, make it pitched."""

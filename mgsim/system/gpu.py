@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import simpy
 
+from mgsim.core.textures.table import TextureObjects
 from mgsim.system.channel import Channel
 from mgsim.system.interconnect.remote import RemoteAccess
 from mgsim.system.operation import Operation
@@ -71,6 +72,10 @@ class Gpu:
     def kind(self) -> int:
         """The first GPU that is configured as this one is."""
         return next(gpu.index for gpu in self.machine.gpus if gpu.config is self.config or gpu.config == self.config)
+
+    @cached_property
+    def texture_objects(self) -> TextureObjects:
+        return TextureObjects()
 
     def channel(self, kind: str, stream_number: int) -> Channel:
         """Streams are dealt round-robin onto the channels for `compute`, and onto those of each copy direction."""

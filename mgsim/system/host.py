@@ -103,10 +103,13 @@ class Host:
     def wait(self, operations: Sequence[Operation]) -> None:
         """Blocks the main thread until the operations have finished, or one that they depend on has failed."""
         self.require_blocking()
-        for operation in operations:
-            self.run_until(operation, operations)
-        self.main.now_ps = self.woken_ps(self.main, operations)
-        self.spend(0)
+        try:
+            for operation in operations:
+                self.run_until(operation, operations)
+            self.main.now_ps = self.woken_ps(self.main, operations)
+            self.spend(0)
+        finally:
+            self.machine.console.flush()
         self._raise_failure(operations)
 
     def woken_ps(self, caller: Caller, operations: Sequence[Operation]) -> int:

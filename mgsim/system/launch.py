@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import TYPE_CHECKING
 
 from mgsim.core.launch import LaunchSpec
 from mgsim.ptx.occupancy import Occupancy
+from mgsim.system.bindings import Snapshot
 from mgsim.system.grid import Grid
 from mgsim.system.shapes import ONE, Dim3
 
@@ -69,6 +71,15 @@ class KernelLaunch(Launch):
     ) -> None:
         super().__init__(stream, name, spec.grid, spec.block, spec.dynamic_shared_bytes, occupancy)
         self.kernel, self._spec, self.cluster, self.mode = kernel, spec, spec.cluster, mode
+        self._textures = Snapshot(kernel.module, stream) if kernel._executable.uses_textures else None
+        if self._textures:
+            self._spec = dataclasses.replace(spec, textures=self._textures.bindings)
+            self._details = self._textures.details(kernel)
+
+    def _retire(self, run: GridRun) -> None:
+        if self._textures:
+            self._textures.warn_of_unbound(run.unbound_references, self)
+        super()._retire(run)
 
     def _admit(self) -> GridRun:
         engine, now_ps = self._gpu.engine, int(self._gpu.env.now)

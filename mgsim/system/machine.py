@@ -11,6 +11,7 @@ import simpy
 from mgsim.config import MachineConfig
 from mgsim.core.memory import AddressSpace
 from mgsim.ptx.resources import ResourceFinder
+from mgsim.system.console import Console
 from mgsim.system.gpu import Gpu
 from mgsim.system.host import Host
 from mgsim.system.interconnect import Fabric
@@ -28,6 +29,7 @@ class Machine:
         self.env = simpy.Environment()
         self.memory = AddressSpace()
         self.pinned = PinnedMemory(self.memory)
+        self.console = Console()
         self.operations: list[Operation] = []
         self.fabric = Fabric(self.env, config)
         self.pacer = Pacer(self)

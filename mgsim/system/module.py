@@ -10,6 +10,7 @@ from mgsim.ptx import program
 from mgsim.ptx.names import find_kernel, find_variable
 from mgsim.ptx.summary import space_bytes
 from mgsim.system.arrays import DeviceArray, checked_dtype
+from mgsim.system.bindings import TextureReference
 from mgsim.system.kernel import Kernel
 from mgsim.system.observers import observed
 from mgsim.system.opencl import with_arguments_as_parameters
@@ -29,6 +30,8 @@ class Module:
             with_arguments_as_parameters(parsed), gpu.machine.memory, gpu.index, gpu.machine_config
         )
         self._kernels: dict[str, Kernel] = {}
+        declared = [v for v in parsed.variables.values() if v.type == "texref" and v.nbytes and not v.is_extern]
+        self._references = {v.name: TextureReference(self, v) for v in declared if v.space == "global"}
 
     def __repr__(self) -> str:
         return f"<module {self.file} on GPU {self.device.index}>"
@@ -47,6 +50,12 @@ class Module:
         if name not in self._kernels:
             self._kernels[name] = Kernel(self, name)
         return self._kernels[name]
+
+    def texture(self, name: str) -> TextureReference:
+        variable = find_variable(self._program, name)
+        if variable.name not in self._references:
+            raise UsageError(f"'{name}' is not a texture reference", self._program.place(variable.line))
+        return self._references[variable.name]
 
     def symbol(self, name: str, dtype: Any) -> DeviceArray:
         """A `.global` or `.const` variable, as a flat array."""

@@ -11,6 +11,7 @@ from mgsim.core.memory import HOST
 from mgsim.errors import LaunchError, UsageError
 from mgsim.system.abstract import TYPICAL_REGISTERS, AbstractLaunch, checked_occupancy
 from mgsim.system.arrays import DeviceArray
+from mgsim.system.bindings import TextureReference, checked_reference
 from mgsim.system.callback import Callback
 from mgsim.system.copies import LinkCopy, Side, side_of
 from mgsim.system.device_copies import DeviceCopy, Memset
@@ -140,6 +141,14 @@ class Stream:
             raise UsageError(f"a memset's value must fit in a byte, and {byte} does not")
         destination = side_of(self._gpu.machine, dst, "destination")
         return self._issue(Memset(self, name, destination, int(byte) % 256), self._host.costs.memset_ns)
+
+    def bind(self, reference: TextureReference, source: DeviceArray, **sampling: Any) -> Operation:
+        """For this stream's later launches only, whatever the host binds the reference to."""
+        return checked_reference(reference, self)._bind(self, source, sampling)
+
+    def unbind(self, reference: TextureReference) -> Operation:
+        """Ends this stream's own binding, so that its later launches see the host's."""
+        return checked_reference(reference, self)._unbind(self)
 
     def record(self, event: Event | None = None) -> Event:
         """Makes the event, or a new one, stand for the work in this stream so far."""

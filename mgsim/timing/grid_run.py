@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mgsim.core.launch import RunningGrid
+from mgsim.core.textures.table import unbound_reads
 from mgsim.errors import Error
 from mgsim.timing.sm.profile import Profile
 from mgsim.timing.state import Run
@@ -17,6 +18,8 @@ class GridRun:
         self.run, self.profile = run, profile
         self.start_ps = self.end_ps = self.cycles = self.placed_ps = 0
         self.error: Error | None = None
+        self.unbound_references: list[int] = []
+        """The addresses of the texture references that it read without a binding."""
         self._final_counts: dict[str, int] = {}
 
     @property
@@ -42,6 +45,8 @@ class GridRun:
     def close(self) -> None:
         """Keeps the counts, and lets the threads' memory go."""
         self._final_counts = {column: self._count(column) for column in ("issued", "threads")}
+        if self.running and self.running.textures:
+            self.unbound_references = unbound_reads(self.running.textures)
         self.running = None
         if self.profile:
             self.profile.close()

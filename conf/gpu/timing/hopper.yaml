@@ -104,6 +104,10 @@ l1:
   stores_in_flight: 64  # assumed
   store_merge_cycles: 24  # atomics.store.one_lane
 
+texture:
+  sector_rows: 2  # of an array's texels, in one sector
+  line_rows: 4  # and in one line
+
 crossbar:
   latency_cycles: 120  # there and back; only its sum with the L1's and the L2's is measured
   request_cycles: 1  # l1.miss4.stride_128

@@ -1,0 +1,71 @@
+"""Linear filtering. The corners' weights are whole 256ths, rounded in the hardware's order."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import numpy as np
+
+from mgsim.core.textures.addressing import FRACTION_BITS, ONE, Span
+from mgsim.core.textures.descriptors import Precision
+from mgsim.isa.state import WARP_SIZE
+from mgsim.native import Array, Struct, compiled, f32, f64
+
+X, Y, Z = range(3)
+UPPER_X, UPPER_Y, UPPER_Z = 1, 2, 4
+"""The bits of a corner's number."""
+FIXED_16_STEPS = 65535
+HALF_LEAST_NORMAL, HALF_LEAST = 2.0**-14, 2.0**-24
+HALF_SPLITTER = 2.0**42 + 1
+"""Splits the 11 leading bits off a double's 53."""
+
+
+class Reals(Struct):
+    lanes: Annotated[Array[f32], WARP_SIZE]
+
+
+class Sums(Struct):
+    lanes: Annotated[Array[f64], WARP_SIZE]
+
+
+@compiled
+def _share(total: int, fraction: int) -> int:
+    return total * fraction + ONE // 2 >> FRACTION_BITS
+
+
+@compiled
+def weigh(weights: Sums, spans: Array[Span], corner: int) -> None:
+    for lane in range(WARP_SIZE):
+        a, b, c = spans[X].fractions[lane], spans[Y].fractions[lane], spans[Z].fractions[lane]
+        plane = c if corner & UPPER_Z else ONE - c
+        column = _share(plane, a) if corner & UPPER_X else plane - _share(plane, a)
+        on_diagonal = _share(column, b if corner & UPPER_X else ONE - b)
+        is_on_diagonal = bool(corner & UPPER_X) == bool(corner & UPPER_Y)
+        weights.lanes[lane] = (on_diagonal if is_on_diagonal else column - on_diagonal) / ONE
+
+
+@compiled
+def accumulate(sums: Sums, weights: Sums, texels: Reals) -> None:
+    """A texel of no weight adds nothing, even if it is infinite."""
+    for lane in range(WARP_SIZE):
+        product = weights.lanes[lane] * texels.lanes[lane]
+        sums.lanes[lane] += product if weights.lanes[lane] else 0.0
+
+
+@compiled
+def _as_half(value: float) -> float:
+    if abs(value) < HALF_LEAST_NORMAL:
+        return np.rint(value / HALF_LEAST) * HALF_LEAST
+    scaled = value * HALF_SPLITTER
+    return scaled - (scaled - value) if abs(value) < np.inf else value
+
+
+@compiled
+def round_off(results: Reals, sums: Sums, precision: int) -> None:
+    for lane in range(WARP_SIZE):
+        value = sums.lanes[lane]
+        if precision == Precision.HALF:
+            value = _as_half(value)
+        elif precision == Precision.FIXED_16:
+            value = np.floor(value * FIXED_16_STEPS + 0.5) / FIXED_16_STEPS
+        results.lanes[lane] = value

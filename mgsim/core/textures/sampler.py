@@ -1,0 +1,214 @@
+"""Runs one warp's texture instruction, once for each texture that its lanes name.
+
+Every lane is computed, active or not: an index is always within the texture, or `OUTSIDE`.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from mgsim.core.textures.addressing import Span, index_texels, nearest_texels, surrounding_texels
+from mgsim.core.textures.descriptors import Descriptor
+from mgsim.core.textures.filtering import UPPER_X, UPPER_Y, Reals, Sums, X, Y, Z, accumulate, round_off, weigh
+from mgsim.core.textures.table import Table
+from mgsim.isa.sampling import AXES, CHANNELS, Action, Fetch, Words
+from mgsim.isa.state import ALL_LANES, MOST_ACCESSES, WARP_SIZE, Direction, FaultKind, Port, Space, Warp
+from mgsim.native import (
+    INLINE,
+    Array,
+    Entry,
+    Struct,
+    address_of,
+    compiled,
+    fill_bytes,
+    i64,
+    lowest_bit,
+    u8,
+    u16,
+    u32,
+    view,
+)
+
+GATHERED_CORNERS = (UPPER_Y, UPPER_X | UPPER_Y, UPPER_X, 0)
+WORDS_BYTES, SUMS_BYTES, SPAN_BYTES = Words.sizeof(), Sums.sizeof(), Span.sizeof()
+
+
+class Sampler(Struct):
+    """A launch's textures, and room to work in."""
+
+    table: Table
+    spans: Annotated[Array[Span], AXES]
+    host_texels: Annotated[Array[i64], WARP_SIZE]
+    """Of one corner. Lanes that are outside the texture point at `zeros`."""
+    zeros: Annotated[Array[u32], CHANNELS]
+    texels: Annotated[Words, INLINE]
+    weights: Annotated[Sums, INLINE]
+    sums: Annotated[Array[Sums], CHANNELS]
+    results: Annotated[Array[Words], CHANNELS]
+
+
+class Bytes(Struct):
+    channels: Annotated[Array[u8], CHANNELS]
+
+
+class Halfwords(Struct):
+    channels: Annotated[Array[u16], CHANNELS]
+
+
+class Fullwords(Struct):
+    channels: Annotated[Array[u32], CHANNELS]
+
+
+@Entry
+def sample(fetch: Fetch, warp: Warp, mask: int) -> int:
+    """Fills in `fetch.results`, or describes a fault and returns 1."""
+    sampler, port = view(Sampler, warp.block.grid.host_sampler), warp.port
+    while mask:
+        handle = fetch.handles[lowest_bit(mask)]
+        lanes = mask & _lanes_naming(fetch, handle)
+        texture, is_known = _look_up(sampler.table, handle)
+        if not is_known:
+            return _fault(port, FaultKind.BAD_TEXTURE, lanes, handle)
+        fill_bytes(address_of(sampler.results), 0, CHANNELS * WORDS_BYTES)
+        if texture:
+            if not texture.region.nbytes:
+                return _fault(port, FaultKind.FREED_TEXTURE, lanes, texture.address)
+            _act(sampler, fetch, texture, port, lanes)
+        _deliver(sampler, fetch, lanes)
+        mask &= ~lanes
+    return 0
+
+
+@compiled
+def _lanes_naming(fetch: Fetch, handle: int) -> int:
+    lanes = 0
+    for lane in range(WARP_SIZE):
+        lanes |= (fetch.handles[lane] == handle) << lane
+    return lanes
+
+
+@compiled
+def _look_up(table: Table, handle: int) -> tuple[Descriptor, bool]:
+    """An unbound reference is known, and has no descriptor."""
+    if 0 <= handle < table.objects.count:
+        host_descriptor = table.objects.host_descriptors[handle]
+        return view(Descriptor, host_descriptor), host_descriptor != 0
+    for number in range(table.reference_count):
+        reference = table.references[number]
+        if reference.handle == handle:
+            reference.was_read_unbound = not reference.descriptor
+            return reference.descriptor, True
+    return view(Descriptor, 0), False
+
+
+@compiled
+def _fault(port: Port, kind: int, lanes: int, address: int) -> int:
+    port.fault.kind, port.fault.lane, port.fault.address = kind, lowest_bit(lanes), address
+    return 1
+
+
+@compiled
+def _deliver(sampler: Sampler, fetch: Fetch, lanes: int) -> None:
+    for channel in range(CHANNELS):
+        found, delivered = sampler.results[channel].lanes, fetch.results[channel].lanes
+        for lane in range(WARP_SIZE):
+            if lanes == ALL_LANES or lanes >> lane & 1:
+                delivered[lane] = found[lane]
+
+
+@compiled
+def _act(sampler: Sampler, fetch: Fetch, texture: Descriptor, port: Port, lanes: int) -> None:
+    if fetch.action == Action.QUERY:
+        for lane in range(WARP_SIZE):
+            sampler.results[0].lanes[lane] = texture.properties[fetch.selector]
+        return
+    has_corners = fetch.action == Action.GATHER or (fetch.action == Action.SAMPLE and texture.is_linear != 0)
+    _find_spans(sampler, fetch, texture, has_corners)
+    if fetch.action == Action.GATHER:
+        for number in range(CHANNELS):
+            _locate(sampler, texture, GATHERED_CORNERS[number], port, lanes)
+            if fetch.selector < texture.channels:
+                _read(sampler, texture, fetch.selector, sampler.results[number])
+    elif has_corners:
+        _filter(sampler, texture, port, lanes)
+    else:
+        _locate(sampler, texture, 0, port, lanes)
+        for channel in range(texture.channels):
+            _read(sampler, texture, channel, sampler.results[channel])
+
+
+@compiled
+def _find_spans(sampler: Sampler, fetch: Fetch, texture: Descriptor, has_corners: bool) -> None:
+    """A 1-D texture is sampled as a 2-D one of height 1."""
+    for number in range(AXES if texture.is_volume else Z):
+        span, axis, coordinates = sampler.spans[number], texture.axes[number], fetch.axes[number]
+        if fetch.action == Action.INDEX:
+            index_texels(span, axis, coordinates)
+        elif has_corners:
+            surrounding_texels(span, axis, coordinates, texture.is_normalized)
+        else:
+            nearest_texels(span, axis, coordinates, texture.is_normalized)
+    if not texture.is_volume:
+        fill_bytes(address_of(sampler.spans[Z]), 0, SPAN_BYTES)
+    if texture.is_layered:
+        for lane in range(WARP_SIZE):
+            sampler.spans[Z].sides[0].lanes[lane] = min(fetch.layers[lane], texture.axes[Z].extent - 1)
+
+
+@compiled
+def _filter(sampler: Sampler, texture: Descriptor, port: Port, lanes: int) -> None:
+    fill_bytes(address_of(sampler.sums), 0, texture.channels * SUMS_BYTES)
+    for corner in range(1 << (AXES if texture.is_volume else Z)):
+        _locate(sampler, texture, corner, port, lanes)
+        weigh(sampler.weights, sampler.spans, corner)
+        for channel in range(texture.channels):
+            _read(sampler, texture, channel, sampler.texels)
+            accumulate(sampler.sums[channel], sampler.weights, view(Reals, address_of(sampler.texels)))
+    for channel in range(texture.channels):
+        round_off(view(Reals, address_of(sampler.results[channel])), sampler.sums[channel], texture.precision)
+
+
+@compiled
+def _indices(sampler: Sampler, axis: int, corner: int) -> Array[int]:
+    return sampler.spans[axis].sides[corner >> axis & 1].lanes
+
+
+@compiled
+def _locate(sampler: Sampler, texture: Descriptor, corner: int, port: Port, lanes: int) -> None:
+    xs, ys, zs = _indices(sampler, X, corner), _indices(sampler, Y, corner), _indices(sampler, Z, corner)
+    across, down, deep = texture.axes[X].stride, texture.axes[Y].stride, texture.axes[Z].stride
+    first, zeros = texture.address + texture.region.host_offset, address_of(sampler.zeros)
+    for lane in range(WARP_SIZE):
+        x, y, z = xs[lane], ys[lane], zs[lane]
+        sampler.host_texels[lane] = first + x * across + y * down + z * deep if x | y | z >= 0 else zeros
+    if port.tracing and port.access_count < MOST_ACCESSES:
+        _record(sampler, texture, corner, port, lanes)
+
+
+@compiled
+def _record(sampler: Sampler, texture: Descriptor, corner: int, port: Port, lanes: int) -> None:
+    access, host_offset, inside = port.accesses[port.access_count], texture.region.host_offset, 0
+    for lane in range(WARP_SIZE):
+        inside |= (sampler.host_texels[lane] != address_of(sampler.zeros)) << lane
+        access.addresses[lane] = texture.address if texture.is_tiled else sampler.host_texels[lane] - host_offset
+    for axis in range(AXES if texture.is_tiled else 0):
+        offsets, indices = texture.axes[axis].tiled_offsets, _indices(sampler, axis, corner)
+        for lane in range(WARP_SIZE if texture.axes[axis].extent > 1 else 0):
+            access.addresses[lane] += offsets[max(indices[lane], 0)]
+    access.space, access.direction, access.owner = Space.GLOBAL, Direction.LOAD, port.gpu
+    access.lanes, access.nbytes = lanes & inside, texture.channels * texture.channel_bytes
+    port.access_count += access.lanes != 0
+
+
+@compiled
+def _read(sampler: Sampler, texture: Descriptor, channel: int, into: Words) -> None:
+    texels, decoded = sampler.host_texels, texture.decoded
+    if texture.channel_bytes == 1:
+        for lane in range(WARP_SIZE):
+            into.lanes[lane] = decoded[view(Bytes, texels[lane]).channels[channel]]
+    elif texture.channel_bytes == 2:
+        for lane in range(WARP_SIZE):
+            into.lanes[lane] = decoded[view(Halfwords, texels[lane]).channels[channel]]
+    else:
+        for lane in range(WARP_SIZE):
+            into.lanes[lane] = view(Fullwords, texels[lane]).channels[channel]

@@ -1,0 +1,78 @@
+"""How a launch finds a texture from its handle."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from mgsim.core.textures.descriptors import Descriptor
+from mgsim.native import Array, Struct, address_of, i64
+
+
+class Objects(Struct):
+    count: i64
+    host_descriptors: Array[i64]
+    """By handle; 0 where there is none."""
+
+
+class Reference(Struct):
+    handle: i64
+    descriptor: Descriptor
+    was_read_unbound: i64
+
+
+class Table(Struct):
+    objects: Objects
+    references: Array[Reference]
+    reference_count: i64
+
+
+class TextureObjects:
+    """One GPU's. Handles count from 1 and are never used twice, so a stale one is always caught."""
+
+    def __init__(self) -> None:
+        self.compiled = Objects(count=1)
+        self._descriptors: dict[int, Descriptor] = {}
+        self._grow_to(np.zeros(1, np.int64))
+
+    def add(self, descriptor: Descriptor) -> int:
+        handle = self.compiled.count
+        if handle == self._addresses.size:
+            self._grow_to(np.pad(self._addresses, (0, handle)))
+        self._addresses[handle], self._descriptors[handle] = address_of(descriptor), descriptor
+        self.compiled.count = handle + 1
+        return handle
+
+    def remove(self, handle: int) -> None:
+        self._addresses[handle] = 0
+        del self._descriptors[handle]
+
+    def __contains__(self, handle: int) -> bool:
+        return handle in self._descriptors
+
+    def _grow_to(self, addresses: np.ndarray) -> None:
+        self._addresses, self.compiled.host_descriptors = addresses, Array.over(addresses)
+
+
+@dataclass(frozen=True)
+class Bindings:
+    """The textures of one launch."""
+
+    objects: TextureObjects
+    references: Mapping[int, Descriptor | None]
+    """By the address of each reference of the module; None if it is unbound."""
+
+    def table(self) -> Table:
+        """It is valid while these bindings live."""
+        references = Reference.array(len(self.references))
+        for number, (handle, descriptor) in enumerate(self.references.items()):
+            references[number].handle, references[number].descriptor = handle, descriptor or Descriptor.at(0)
+        return Table(objects=self.objects.compiled, references=references, reference_count=len(self.references))
+
+
+def unbound_reads(table: Table) -> list[int]:
+    """The addresses of the references that were read without a binding."""
+    references = (table.references[number] for number in range(table.reference_count))
+    return [reference.handle for reference in references if reference.was_read_unbound]
