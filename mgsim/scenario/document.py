@@ -74,6 +74,8 @@ class _Builder:
                     documents.append(self._node(event, depth=1))
         except yaml.MarkedYAMLError as error:
             place = self._place(error.problem_mark)
+            if "nesting depth" in (error.problem or ""):
+                raise _too_deep(place) from None
             raise ScenarioError(f"this is not valid YAML: {error.problem}{_advice(error, place)}", place) from None
         except yaml.reader.ReaderError:
             raise ScenarioError(f"{self.file} is not UTF-8 text: it holds control characters") from None
@@ -93,7 +95,7 @@ class _Builder:
         place = self._place(event.start_mark)  # type: ignore[arg-type]
         node = self._alias(event, place) if isinstance(event, yaml.AliasEvent) else Node("", place)
         if depth + node.height > limits.NESTING:
-            raise LimitError(f"nested more deeply than the limit of {limits.NESTING} levels", place)
+            raise _too_deep(place)
         if isinstance(event, yaml.AliasEvent):
             return node
         if tag := getattr(event, "tag", None):
@@ -123,6 +125,10 @@ class _Builder:
         if self.aliased > limits.ALIASED_VALUES:
             raise LimitError(f"aliases repeat more than the limit of {limits.ALIASED_VALUES:,} values", place)
         return Node(node.value, place, node.quoted, node.size, node.height)
+
+
+def _too_deep(place: Place) -> LimitError:
+    return LimitError(f"nested more deeply than the limit of {limits.NESTING} levels", place)
 
 
 def _paired(children: list[Node]) -> dict[str, Node]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mgsim.errors import Place, ScenarioError
+from mgsim.report.metrics import makespan_ns
 from mgsim.scenario.document import Node
 from mgsim.scenario.expressions import Evaluate, compile_expression, parse
 from mgsim.scenario.handles import Buffer, Packed
@@ -116,7 +117,7 @@ class _Outcome(PlanScope):
     def look_further(self, name: str) -> Any:
         if name != "makespan_ns":
             return super().look_further(name)
-        return max((operation.end_ns for operation in self.sim.operations), default=0) if self.has_run else math.nan
+        return makespan_ns(self.sim.operations) if self.has_run else math.nan
 
     def names(self) -> list[str]:
         return [*super().names(), "makespan_ns"]

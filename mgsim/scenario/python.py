@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from mgsim import Call, Simulator
 from mgsim.cache import digest
 from mgsim.errors import Error, Place, ScenarioError
 from mgsim.scenario.mistakes import placed, unknown
@@ -51,9 +52,21 @@ class PythonFunction:
         except TypeError as error:
             raise ScenarioError(f"cannot call {self.name}{self._signature} of {self.path}: {error}") from None
 
-    def __call__(self, sim: Any, arguments: Mapping[str, Any]) -> Any:
-        with self._running():
-            return self._function(sim, **arguments)
+    def __call__(self, sim: Simulator, arguments: Mapping[str, Any], inputs: set[Path]) -> None:
+        """Adds the modules that it loads to `inputs`."""
+
+        @contextlib.contextmanager
+        def note_modules(call: Call) -> Iterator[None]:
+            yield
+            if call.method == "load_module":
+                inputs.add(Path(call.arguments["path"]))
+
+        sim.observers.append(note_modules)
+        try:
+            with self._running():
+                self._function(sim, **arguments)
+        finally:
+            sim.observers.remove(note_modules)
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:

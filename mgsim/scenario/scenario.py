@@ -116,7 +116,7 @@ class PythonScenario(Scenario):
         self._function.check_call(self._function.defaults)
 
     def _run(self, sim: Simulator, result: Result) -> None:
-        self._function(sim, result.parameters)
+        self._function(sim, result.parameters, result.inputs)
         sim.synchronize()
 
 

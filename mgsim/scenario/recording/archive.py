@@ -53,7 +53,9 @@ class Archive:
             "expect": [{"if": "check_results", "steps": [{"that": check} for check in checks]}],
         }
         partial = self.path.with_name(f".{self.path.name}.partial")
-        text = yaml.dump(scenario, Dumper=_Dumper, sort_keys=False, width=1 << 30, allow_unicode=True)
+        text = yaml.dump(
+            scenario, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=1 << 30, allow_unicode=True
+        )
         partial.write_text(text, encoding="utf-8")
         partial.replace(self.path)
 

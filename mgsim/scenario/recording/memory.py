@@ -36,11 +36,13 @@ class _Index:
     def __init__(self) -> None:
         self.starts: list[int] = []
         self.blocks: dict[int, Block] = {}
+        self.lowest, self.highest = 1 << 63, 0
 
     def add(self, start: int, block: Block) -> None:
         if start not in self.blocks:
             bisect.insort(self.starts, start)
         self.blocks[start] = block
+        self.lowest, self.highest = min(self.lowest, start), max(self.highest, start + block.array.nbytes)
 
     def remove(self, block: Block, start: int) -> None:
         if self.blocks.get(start) is block:
@@ -58,6 +60,10 @@ def raw(values: Any) -> np.ndarray:
     if isinstance(values, bytes | bytearray | memoryview):
         return np.frombuffer(bytes(values), np.uint8)
     return np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+
+
+def _words(data: np.ndarray) -> np.ndarray:
+    return data[: data.size - data.size % POINTER_BYTES].view(np.uint64)
 
 
 def layout(array: Any) -> tuple[list[int], str]:
@@ -127,16 +133,18 @@ class Memories:
             return None
         return f"address({found[0].name}, {found[1]})" if found[1] else found[0].name
 
+    def _possible_pointers(self, data: np.ndarray) -> np.ndarray:
+        """The indices of the words that lie among the addresses allocated so far."""
+        words = _words(data)
+        return np.flatnonzero((words >= self._simulated.lowest) & (words <= self._simulated.highest))
+
     def data(self, values: Any) -> str:
         """An expression for some bytes, in which each aligned word that points into a buffer follows that buffer."""
         data, starts = raw(values), self._simulated.starts
-        words = data[: data.size - data.size % POINTER_BYTES].view(np.uint64)
-        end = starts[-1] + self._simulated.blocks[starts[-1]].array.nbytes if starts else 0
-        candidates = np.flatnonzero((words >= starts[0]) & (words <= end)) if starts else np.empty(0, np.int64)
-        if not candidates.size:
+        if not (candidates := self._possible_pointers(data)).size:
             return self._archive.array(data)
         data, targets = data.copy(), []
-        words = data[: words.nbytes].view(np.uint64)
+        words = _words(data)
         owners = np.searchsorted(np.array(starts, np.uint64), words[candidates], "right") - 1
         for owner in np.unique(owners):
             start, inside = starts[owner], candidates[owners == owner]
@@ -181,5 +189,10 @@ class Memories:
         """Conditions on what is in memory now."""
         for block in dict.fromkeys([*self._simulated.blocks.values(), *self._pinned.blocks.values()]):
             if block.array.nbytes <= _MOST_CHECKED_BYTES and getattr(block.array, "backed", True):
-                contents = block.array.peek() if isinstance(block.array, DeviceArray) else block.array
-                yield f"checksum({block.name}) == {checksum(raw(contents)):#010x}"
+                contents = block.array.view(np.uint8).peek() if isinstance(block.array, DeviceArray) else block.array
+                yield from self.check(block.name, contents)
+
+    def check(self, name: str, contents: np.ndarray) -> list[str]:
+        """None for contents that may hold pointers, since a replay can have other addresses."""
+        data = raw(contents)
+        return [] if self._possible_pointers(data).size else [f"checksum({name}) == {checksum(data):#010x}"]

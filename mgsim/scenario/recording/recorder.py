@@ -6,12 +6,13 @@ import contextlib
 import inspect
 import itertools
 import os
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
 from mgsim import Call, Simulator
-from mgsim.errors import Error, UnsupportedError, UsageError
+from mgsim.errors import Error, MgsimWarning, UnsupportedError, UsageError
 from mgsim.scenario.recording.archive import Archive
 from mgsim.scenario.recording.memory import Memories
 from mgsim.scenario.recording.translator import Step, Translator
@@ -29,7 +30,10 @@ class Recorder:
         if sim.operations or sim.now_ns or any(len(device.streams) > 1 for device in sim.devices):
             raise UsageError("a recording starts with a new simulator, before anything is done with it")
         self._sim, self._archive = sim, Archive(Path(path))
-        self._overrides = list(sim.overrides if overrides is None else overrides)
+        if overrides is None and not sim.overrides:
+            warnings.warn(f"{path} will not say which GPU and topology it was recorded on", MgsimWarning, stacklevel=2)
+        config = sim.config
+        self._overrides = [f"num_gpus={config.num_gpus}", f"mode={config.mode}", *(overrides or sim.overrides)]
         self._memories = Memories(self._archive)
         self._translator = Translator(sim, self._archive, self._memories)
         self._main: list[Step] = []
@@ -54,7 +58,7 @@ class Recorder:
         checks = []
         if all(operation.finished and operation.error is None for operation in self._sim.operations):
             self._main += self._memories.writes(everywhere=True)
-            checks = [*self._memories.checks(), *self._translator.checks.values()]
+            checks = [*self._memories.checks(), *itertools.chain(*self._translator.checks.values())]
         self._archive.save(self._overrides, self._main, checks)
 
     @contextlib.contextmanager

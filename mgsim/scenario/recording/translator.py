@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,9 @@ import numpy as np
 
 from mgsim import Call, Device, DeviceArray, Kernel, Local, Operation, Simulator, Stream
 from mgsim.errors import UnsupportedError
-from mgsim.scenario.functions import checksum
 from mgsim.scenario.keys import TEXT
 from mgsim.scenario.recording.archive import Archive
-from mgsim.scenario.recording.memory import Memories, layout, raw
+from mgsim.scenario.recording.memory import Memories, layout
 from mgsim.scenario.steps import STEPS
 from mgsim.scenario.values import DTYPES
 
@@ -31,7 +30,7 @@ class Translator:
 
     def __init__(self, sim: Simulator, archive: Archive, memories: Memories) -> None:
         self.sim, self.archive, self.memories = sim, archive, memories
-        self.checks: dict[str, str] = {}
+        self.checks: dict[str, list[str]] = {}
         """On the pageable memory that copies last wrote to, by its name."""
         self.names: dict[Any, str] = {}
         self.counters: dict[str, Iterator[int]] = defaultdict(itertools.count)
@@ -224,23 +223,23 @@ class Translator:
     def _copy(self, call: Call, dst: Any, src: Any, **keys: Any) -> Iterator[Step]:
         source = src if isinstance(src, DeviceArray) or self.memories.knows(src) else self.memories.data(src)
         if isinstance(dst, np.ndarray) and not self.memories.knows(dst):
-            dst = yield from self.pageable(dst.nbytes, dst)
+            dst = yield from self.pageable(dst)
         elif isinstance(dst, np.ndarray):
             self.memories.expect_download(call.result, dst)
         yield self.in_stream(call, "copy", source, to=dst, **keys)
 
-    def pageable(self, nbytes: int, contents: np.ndarray | None) -> Any:
+    def pageable(self, contents: np.ndarray) -> Generator[Step, None, str]:
         """Copies of one size share a destination, since the program's own use of it is not recorded."""
-        name = f"pageable{nbytes}"
+        name = f"pageable{contents.nbytes}"
         if name not in self.checks:
-            yield {"buffer": name, "shape": nbytes, "dtype": "uint8", "memory": "pageable"}
-        self.checks[name] = "true" if contents is None else f"checksum({name}) == {checksum(raw(contents)):#010x}"
+            yield {"buffer": name, "shape": contents.nbytes, "dtype": "uint8", "memory": "pageable"}
+        self.checks[name] = self.memories.check(name, contents)
         return name
 
     def _to_host(self, call: Call) -> Iterator[Step]:
         array = call.target
         yield self.wait_for(array.device)
-        name = yield from self.pageable(array.nbytes, call.result)
+        name = yield from self.pageable(np.zeros(array.nbytes, np.uint8) if call.result is None else call.result)
         yield self.step("copy", array, array.device, to=name)
 
     def _memset(self, call: Call, dst: DeviceArray, byte: int, **keys: Any) -> Iterator[Step]:

@@ -80,6 +80,13 @@ def fitted(data: Any, shape: tuple[int, ...] | None, dtype: np.dtype | None) -> 
     raise ScenarioError(f"the data has the shape {array.shape}, which does not fill the shape {shape}")
 
 
+def _require_stated_width(data: Any, dtype: np.dtype | None) -> None:
+    """NumPy widens to 64 bits unasked, and a kernel would silently misread such data."""
+    if dtype is None and isinstance(data, np.ndarray) and data.dtype in (np.float64, np.int64):
+        narrow = data.dtype.name.replace("64", "32")
+        raise ScenarioError(f"the data is {data.dtype}; say what kernels expect: 'dtype: {narrow}' or '{data.dtype}'")
+
+
 @STEPS.define("buffer")
 @dataclass
 class Allocate(Declaration):
@@ -98,6 +105,7 @@ class Allocate(Declaration):
 
     def prepare(self, plan: Plan) -> None:
         if self.data is not None:
+            _require_stated_width(self.data, self.dtype)
             self.data = fitted(self.data, self.shape, self.dtype)
             self.shape, self.dtype = self.data.array.shape or (1,), self.data.array.dtype
         elif self.shape is None:
@@ -162,6 +170,7 @@ class Symbol(Declaration):
     def prepare(self, plan: Plan) -> None:
         name = self.variable = self.variable or self.symbol
         if self.dtype is None:
+            _require_stated_width(self.data, None)
             self.dtype = np.dtype(np.float32) if self.data is None else packed(self.data).array.dtype
         self.module, array = plan.find(f"'{name}'", self.module, self.gpu, lambda m: m.symbol(name, self.dtype))
         self.data = None if self.data is None else fitted(self.data, array.shape, self.dtype)

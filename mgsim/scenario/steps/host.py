@@ -200,9 +200,10 @@ class CallPython(Step):
             raise ScenarioError("a Python function is named as 'FILE.py:FUNCTION'")
         self.function, self.with_ = plan.python_function(plan.scope.input_file(file), name), self.with_ or {}
         self.function.check_call(self.with_)
+        self.inputs = plan.scope.inputs
 
     def run(self, sim: Simulator) -> None:
-        self.function(sim, {name: _live(value) for name, value in self.with_.items()})
+        self.function(sim, {name: _live(value) for name, value in self.with_.items()}, self.inputs)
 
 
 def _live(value: Any) -> Any:

@@ -1,0 +1,136 @@
+"""A recording replays to the same times, and checks that it gets the same results."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import mgsim
+from mgsim.scenario import Recorder, load
+
+JOB = np.dtype([("tag", "i1"), ("in", "u8"), ("out", "u8"), ("n", "i4")], align=True)
+LINK = np.dtype([("next", "u8"), ("value", "i4")], align=True)
+ONES = np.ones(4096, np.float32)
+
+
+def pipeline(sim, modules):
+    host = sim.pinned(ONES)
+    for turn, (gpu, module) in enumerate(zip(sim.devices, modules, strict=True)):
+        x, y, stream = gpu.empty(4096, np.float32), gpu.zeros(4096, np.float32), gpu.stream(-1, name="a {lane}")
+        host[:100] = turn + 5  # the host refills its buffer between copies
+        stream.copy(x, host)
+        gpu.default_stream.wait(stream.record())
+        launch = gpu.default_stream.launch(module.kernel("saxpy"), 16, 256, (np.float32(0.1), x, y[8:], 4000))
+        stream.memset(x[4000:], -1)
+        launch.synchronize()
+        stream.copy(host[1000:2000], y[:1000]).synchronize()
+        x.free()
+        sim.sleep(123.5)
+    assert y.to_host()[8] == np.float32(0.1) * 6
+
+
+def pointers(sim, modules):
+    gpu, module = sim.devices[1], modules[1]
+    links, total = [gpu.empty(20, LINK), gpu.empty(20, LINK)], gpu.zeros(1, np.int32)
+    for own, other, ahead in ((links[0], links[1], 0), (links[1], links[0], 1)):
+        nodes = np.array([(other.ptr + (k + ahead) * LINK.itemsize, k) for k in range(20)], LINK)
+        nodes["next"][19] *= 1 - ahead
+        gpu.default_stream.copy(own, nodes)
+    gpu.default_stream.launch(module.kernel("walk"), 1, 1, (links[0].ptr, total))
+    x, y = gpu.to_device(ONES), gpu.zeros(32, np.float32)
+    gpu.default_stream.copy(module.symbol("weights", np.float32)[1:], ONES[:3] * 9)
+    gpu.default_stream.launch(module.kernel("weigh"), 1, 32, (np.array((2, x.ptr, y.ptr + 4, 4), JOB),))
+    assert total.to_host()[0] == 380 and list(y.to_host()[:4]) == [0, 3, 11, 11]
+
+
+def mapped_memory(sim, modules):
+    gpu, module = sim.devices[0], modules[0]
+    flag, values, stream = sim.pinned(np.zeros(1, np.int32)), sim.pinned(ONES[:32]), gpu.stream()
+    stream.launch(module.kernel("spin"), 1, 1, (flag,))
+    stream.launch(module.kernel("saxpy"), 1, 32, (2, values, values, 32))
+    sim.sleep(20_000)
+    flag[0] = 1
+    while not stream.query():
+        pass
+    assert values[0] == 3
+
+
+def threads_and_callbacks(sim, modules):
+    def worker(gpu, host):
+        x = gpu.empty((8, 8), np.float32)
+        gpu.per_thread_stream.callback(lambda: host.fill(gpu.index + 1), 700)
+        yield gpu.per_thread_stream.copy(x[:, 2:4], host)
+        sim.sleep(100)
+        yield
+        gpu.per_thread_stream.copy(host[:2], x[0, 2:4])
+        yield gpu
+
+    for gpu in sim.devices:
+        sim.thread(worker(gpu, sim.pinned_empty(16, np.float32)))
+
+
+def peers(sim, modules):
+    first, second = sim.devices
+    x, y = first.to_device(ONES), second.empty(4096, np.float32)
+    first.default_stream.copy(y, x)
+    second.enable_peer_access(first)
+    done = first.default_stream.record(first.event("done"))
+    second.default_stream.wait(done)
+    second.default_stream.launch(modules[1].kernel("saxpy"), 1, 32, (1.5, x, y, 32), mode="functional")
+
+
+PROGRAMS = [pipeline, pointers, mapped_memory, threads_and_callbacks, peers]
+
+
+def record(program, path, kernels):
+    sim = mgsim.Simulator(num_gpus=2, overrides=["gpu.num_sms=4"])
+    with Recorder(sim, path):
+        program(sim, [gpu.load_module(kernels) for gpu in sim.devices])
+        sim.synchronize()
+    return sim
+
+
+def timeline(sim):
+    return [(op.kind, op.name, op.gpu, op.stream, op.issued_ns, op.start_ns, op.end_ns) for op in sim.operations]
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_a_recording_replays_alone_and_on_another_machine(program, tmp_path, kernels):
+    recorded = record(program, tmp_path / "here/saved.yaml", kernels)
+    kernels.unlink()
+    scenario = load(shutil.move(tmp_path / "here", tmp_path / "there") / "saved.yaml")
+
+    same = mgsim.Simulator(overrides=scenario.machine)
+    result = scenario.run(same)
+    assert timeline(same) == timeline(recorded)
+    assert result.verdicts and result.passed
+
+    other = mgsim.Simulator("a100", 2)
+    for gpu in other.devices:
+        gpu.empty(12345, np.uint8)  # so that every address differs
+    assert scenario.run(other).passed
+    assert timeline(other) != timeline(recorded)
+
+
+def test_a_replay_notices_other_results(tmp_path, kernels):
+    record(peers, path := tmp_path / "saved.yaml", kernels)
+    path.write_text(path.read_text().replace("1.5, buffer", "2.5, buffer"))
+    assert not load(path).run(mgsim.Simulator(num_gpus=2)).passed
+
+
+def test_a_fault_is_replayed(tmp_path, kernels):
+    def overrun(sim, modules):
+        x = sim.devices[0].zeros(4, np.float32)
+        sim.devices[0].default_stream.launch(modules[0].kernel("saxpy"), 1, 32, (1, x, x, 32))
+
+    with pytest.raises(mgsim.KernelFault):
+        record(overrun, tmp_path / "saved.yaml", kernels)
+    with pytest.raises(mgsim.KernelFault):
+        load(tmp_path / "saved.yaml").run(mgsim.Simulator(num_gpus=2))
+
+
+def test_what_was_made_before_the_recording_is_refused(sim, gpu, tmp_path):
+    early = gpu.empty(4, np.uint8)
+    with pytest.raises(mgsim.UnsupportedError, match="is not saved"), Recorder(sim, tmp_path / "saved.yaml"):
+        gpu.default_stream.memset(early, 1)
+    assert not (tmp_path / "saved.yaml").exists()
