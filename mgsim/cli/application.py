@@ -1,0 +1,116 @@
+"""Runs a command as a Hydra application: once, or as a sweep of jobs."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from hydra import version
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import get_args_parser
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+
+from mgsim.cli.commands import EXIT_INTERRUPTED
+from mgsim.cli.jobs import Job, Outcome, perform
+from mgsim.config.loader import Loader, user_folders
+from mgsim.errors import ConfigError, Error
+
+_MOST_FAILURES_SHOWN = 10
+
+
+def run_application(
+    command: str,
+    config_name: str,
+    work: Callable[[Job], None],
+    arguments: list[str],
+    loader: Callable[[Sequence[Path]], Loader] = Loader,
+) -> int:
+    """`work` does one job. Launchers send it to other processes, so it must be picklable."""
+    parser = get_args_parser()
+    parser.prog = f"mgsim {command}"
+    options = parser.parse_intermixed_args(arguments)
+    if options.config_path or options.experimental_rerun or options.shell_completion:
+        parser.error("--config-path, --experimental-rerun and --shell-completion are not offered; see --config-dir")
+    options.config_name = options.config_name or config_name
+    version.setbase("1.3")
+    hydra = Hydra(command, loader(user_folders(options.config_dir)))
+    GlobalHydra.instance().initialize(hydra)
+    try:
+        return _dispatch(hydra, parser, options, functools.partial(perform, work))
+    except (HydraException, OmegaConfBaseException) as error:
+        raise ConfigError(str(error).partition("\n    full_key")[0]) from None
+    finally:
+        GlobalHydra.instance().clear()
+
+
+def _dispatch(
+    hydra: Hydra, parser: argparse.ArgumentParser, options: argparse.Namespace, task: Callable[[DictConfig], Outcome]
+) -> int:
+    name, overrides = options.config_name, options.overrides
+    if options.help:
+        hydra.app_help(name, parser, options)
+    elif options.hydra_help:
+        hydra.hydra_help(name, parser, options)
+    elif options.cfg:
+        hydra.show_cfg(name, overrides, options.cfg, options.package, options.resolve)
+    elif options.info:
+        hydra.show_info(options.info, name, overrides)
+    elif options.multirun or _asks_for_a_sweep(hydra, name, overrides):
+        return _sweep(hydra, name, overrides, task)
+    else:
+        return hydra.run(name, task, overrides).return_value.exit_status
+    return 0
+
+
+def _asks_for_a_sweep(hydra: Hydra, name: str, overrides: list[str]) -> bool:
+    """A user's file can hold a sweep. Composing is slow, so this looks only if one can be in use."""
+    possible = any(override.startswith(("+", "hydra.mode")) for override in overrides) or name not in ("config", "job")
+    return possible and hydra.get_mode(name, overrides) == RunMode.MULTIRUN
+
+
+def _sweep(hydra: Hydra, name: str, overrides: list[str], task: Callable[[DictConfig], Outcome]) -> int:
+    overrides = [*overrides, "hydra.mode=MULTIRUN"]
+    folder = Path(hydra.compose_config(name, overrides, RunMode.MULTIRUN).hydra.sweep.dir)
+    fixed_folder = "hydra.sweep.dir='{}'".format(str(folder).replace("'", r"\'"))
+    resume = f"to resume, repeat the command with {fixed_folder}"
+    try:
+        batches = hydra.multirun(name, task, [*overrides, fixed_folder])
+    except KeyboardInterrupt:
+        print(f"interrupted; {resume}", file=sys.stderr)
+        return EXIT_INTERRUPTED
+    except (Error, HydraException, OmegaConfBaseException):
+        raise
+    except Exception as error:  # a worker that was killed, or a search in which every trial failed
+        problem = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+        raise Error(f"the sweep has stopped ({problem}). Finished jobs are kept; {resume}") from error
+    if batches is None:
+        return _conclude_search(folder)
+    return _conclude([job.return_value for batch in batches for job in batch], folder)
+
+
+def _conclude(outcomes: list[Outcome], folder: Path) -> int:
+    counts = Counter(outcome.status for outcome in outcomes)
+    print(f"{len(outcomes)} jobs in {folder}: " + ", ".join(f"{count} {status}" for status, count in counts.items()))
+    jobs_by_message: dict[str, list[str]] = {}
+    for outcome in outcomes:
+        if outcome.problem:
+            jobs_by_message.setdefault(outcome.problem, []).append(outcome.folder.name)
+    for message, jobs in list(jobs_by_message.items())[:_MOST_FAILURES_SHOWN]:
+        print(f"error in job{'s' * (len(jobs) > 1)} {', '.join(jobs)}: {message}", file=sys.stderr)
+    return max((outcome.exit_status for outcome in outcomes), default=0)
+
+
+def _conclude_search(folder: Path) -> int:
+    """A search may meet designs that cannot run. They are failed trials, and no failure of the search."""
+    results = folder / "optimization_results.yaml"
+    if results.is_file():
+        print(f"{results}:\n{results.read_text()}", end="")
+    return 0

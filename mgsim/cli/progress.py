@@ -1,0 +1,51 @@
+"""Says how a long run is going: a live line on a terminal, and otherwise a line now and then."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import sys
+import time
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from mgsim import Launch, Simulator
+
+QUIET_S = 2.0
+LINE_INTERVAL_S = 10.0
+
+
+def describe(sim: Simulator) -> str:
+    done = sum(operation.finished for operation in sim.operations)
+    parts = [f"{sim.now_ns / 1e3:,.1f} µs simulated", f"{done:,} of {len(sim.operations):,} issued operations done"]
+    for launch in [operation for operation in sim.running if isinstance(operation, Launch)][:2]:
+        parts.append(
+            f"{launch.name[:40]} on GPU {launch.gpu}: {launch.blocks_done:,} of {math.prod(launch.grid):,} blocks"
+        )
+    return "; ".join(parts)
+
+
+@contextlib.contextmanager
+def showing_progress(sim: Simulator) -> Iterator[None]:
+    console = Console(stderr=True)
+    status = console.status("")
+    next_s = time.monotonic() + (QUIET_S if console.is_interactive else LINE_INTERVAL_S)
+
+    def show(sim: Simulator) -> None:
+        nonlocal next_s
+        if time.monotonic() < next_s:
+            return
+        if console.is_interactive:
+            status.update(Text(describe(sim)))
+            status.start()
+        else:
+            print(describe(sim), file=sys.stderr)
+            next_s = time.monotonic() + LINE_INTERVAL_S
+
+    sim.on_progress.append(show)
+    try:
+        yield
+    finally:
+        status.stop()

@@ -1,0 +1,55 @@
+"""`mgsim record`: runs a Python program that uses mgsim, and saves its GPU work as a scenario."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import runpy
+import sys
+from pathlib import Path
+from typing import Any, Self
+from unittest import mock
+
+import mgsim
+from mgsim.errors import UsageError
+from mgsim.scenario import Recorder
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="mgsim record", description="Saves a program's GPU work as a scenario.")
+    parser.add_argument("scenario", type=Path, help="the YAML file to write; a second simulator's is NAME_2.yaml")
+    parser.add_argument("program", type=Path, help="a Python file")
+    parser.add_argument("args", nargs=argparse.REMAINDER, help="the program's arguments")
+    options = parser.parse_args(arguments)
+    if options.scenario.suffix not in (".yaml", ".yml"):
+        raise UsageError(f"the scenario to write comes first, and ends in .yaml, unlike {options.scenario}")
+    if not options.program.is_file():
+        raise UsageError(f"cannot read {options.program}: there is no such file")
+    paths: list[Path] = []
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(mgsim, "Simulator", _recorded(options.scenario.resolve(), paths, stack)))
+        stack.enter_context(mock.patch.object(sys, "argv", [str(options.program), *options.args]))
+        stack.enter_context(mock.patch.object(sys, "path", [str(options.program.resolve().parent), *sys.path]))
+        runpy.run_path(str(options.program), run_name="__main__")
+    if not paths:
+        raise UsageError(f"{options.program} made no mgsim.Simulator, so there is nothing to save")
+    print(*(f"saved {path}" for path in paths), sep="\n", file=sys.stderr)
+    return 0
+
+
+def _recorded(first: Path, paths: list[Path], stack: contextlib.ExitStack) -> type[mgsim.Simulator]:
+    def record(sim: mgsim.Simulator) -> None:
+        paths.append(first.with_stem(f"{first.stem}_{len(paths) + 1}") if paths else first)
+        stack.enter_context(Recorder(sim, paths[-1]))
+
+    class Simulator(mgsim.Simulator):
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs)
+            record(self)
+
+        @classmethod
+        def from_config(cls, *args: Any, **kwargs: Any) -> Self:
+            record(sim := super().from_config(*args, **kwargs))
+            return sim
+
+    return Simulator

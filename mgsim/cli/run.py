@@ -1,0 +1,52 @@
+"""`mgsim run`: runs a scenario, or sweeps it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from omegaconf import OmegaConf, open_dict
+
+from mgsim.cli.application import run_application
+from mgsim.cli.jobs import Job
+from mgsim.cli.scenario_group import ScenarioLoader, chosen_file, load_once, not_overridden
+from mgsim.scenario import Result
+from mgsim.scenario.scenario import split_function
+
+_MOST_FAILURES_SHOWN = 10
+
+
+def main(arguments: list[str]) -> int:
+    return run_application("run", "config", _run_scenario, arguments, ScenarioLoader)
+
+
+def _run_scenario(job: Job) -> None:
+    path = chosen_file(job.config, job.hydra)
+    file = Path(split_function(path)[0])
+    job.info["scenario"] = file.stem if job.config.scenario_file else job.hydra.runtime.choices.scenario
+    job.inputs.add(file)
+    job.inputs_base = file.parent
+    scenario, result = load_once(path), Result(inputs=job.inputs)
+    given = OmegaConf.to_container(job.config.scenario, resolve=True)
+    assert isinstance(given, dict)
+    try:
+        scenario.run(
+            job.start_simulator(not_overridden(scenario.machine, job.info["overrides"])),
+            {str(name): value for name, value in given.items()},
+            result,
+        )
+    finally:
+        _note(job, result)
+
+
+def _note(job: Job, result: Result) -> None:
+    plain = {name: value for name, value in result.parameters.items() if isinstance(value, int | float | str | tuple)}
+    with open_dict(job.config):
+        job.config.scenario.update(plain)
+    failures = [str(verdict) for verdict in result.verdicts if not verdict.passed]
+    job.info["parameters"] = plain
+    job.info["expectations"] = {"passed": len(result.verdicts) - len(failures), "failed": len(failures)}
+    if failures:
+        heading = f"{len(failures)} of {len(result.verdicts)} expectations do not hold:"
+        job.fail("failed", "\n".join([heading, *failures[:_MOST_FAILURES_SHOWN]]))
+    elif result.verdicts:
+        job.remarks.append(f"Expectations: {len(result.verdicts)} of {len(result.verdicts)} hold.")
