@@ -70,7 +70,7 @@ class Pacer:
         due = [gpu for _, gpu in sorted(self.active.items()) if gpu.next_activity_ps <= horizon_ps]
         for gpu, ended in zip(due, self._run_engines(due, horizon_ps), strict=True):
             if self.sharing_memory:
-                gpu.remote.close_window()
+                gpu.remote.close_window(self.reached_ps)
             for run in ended:
                 gpu.hear_later(run)
             gpu.look_ahead()

@@ -17,7 +17,7 @@ from mgsim.core.launch import LaunchSpec, RunningGrid
 from mgsim.core.memory import AddressSpace
 from mgsim.core.port import make_port
 from mgsim.isa.state import Block
-from mgsim.native import address_of
+from mgsim.native import Array, address_of
 from mgsim.ptx.occupancy import Occupancy
 from mgsim.timing import quanta
 from mgsim.timing.admission import (
@@ -30,6 +30,7 @@ from mgsim.timing.admission import (
     set_up_dispatcher,
 )
 from mgsim.timing.grid_run import GridRun
+from mgsim.timing.memory.load_store import Link
 from mgsim.timing.sm.model import SmModel, scoreboard_bytes
 from mgsim.timing.sm.profile import Profile
 from mgsim.timing.sm.schedule import run_timed
@@ -49,6 +50,8 @@ class Engine:
         self._grid_ids = itertools.count(1)
         self._busy_spans: list[tuple[int, int]] = []
         self._writes: deque[tuple[int, int, bool]] = deque(maxlen=MOST_REMEMBERED_WRITES)
+        self.links: Array[Link] | None = None
+        """To the host's memory and then to each GPU's, once a timed grid has come."""
         self.busy_cycles = 0
         """Those in which a grid, since finished, was running."""
 
@@ -144,6 +147,7 @@ class Engine:
         model = SmModel(self.config, self.index, self.machine_config.num_gpus)
         self._gpu.run_timed, self._gpu.host_model = run_timed.address, address_of(model.state)
         self._gpu.sharing.dram = model.memory.l2.dram
+        self.links = model.memory.links
         return model
 
     def _blocks_of(self, run: Run) -> Iterator[Block]:

@@ -73,7 +73,7 @@ def rally_ns(machine, hits=40):
 
 @both_modes
 def test_kernels_can_spin_on_each_others_flags_and_each_hit_takes_the_routes_latency(mode):
-    assert 280 <= rally_ns(Machine(mode)) < 1200
+    assert 340 <= rally_ns(Machine(mode)) < 1200
     assert 4000 <= rally_ns(Machine(mode, "gpu.links.nvlink_latency_ns=2000")) < 5000
 
 
@@ -92,7 +92,7 @@ def test_data_is_there_when_its_flag_is(mode, data_on, flag_on):
     machine.launch(0, "publish", data, flag, sent, 3000)
     value, seen_ns = machine.read(seen)
     assert value == 42
-    assert (250 if flag_on else -600) < seen_ns - machine.read(sent)[0] < 5000
+    assert (300 if flag_on else -600) < seen_ns - machine.read(sent)[0] < 5000
 
 
 @both_modes
@@ -106,3 +106,54 @@ def test_the_host_sees_a_running_kernels_store_after_the_latency(mode):
     assert data[0] == 42
     assert not run.finished
     assert 500 <= seen_ns - machine.read(sent)[0] < 3000
+
+
+def streaming_gb_s(machine, where, writing, nbytes=4 << 20):
+    near, far = (machine.zeros(place, nbytes // 4) for place in (0, where))
+    to, source = (far, near) if writing else (near, far)
+    return nbytes / machine.time(0, "copy", to, source, nbytes // 16, grid=128, block=256)
+
+
+@pytest.mark.parametrize("writing", [False, True])
+@pytest.mark.parametrize(("where", "link_gb_s"), [("host", 55), (1, 84)])
+def test_a_streaming_kernel_is_held_to_the_links_bandwidth(where, link_gb_s, writing):
+    assert 0.92 < streaming_gb_s(Machine("timing", "gpu.links.nvlinks=4"), where, writing) / link_gb_s <= 1
+
+
+@pytest.mark.parametrize("writing", [False, True])
+def test_a_kernel_and_a_copy_share_a_link_in_the_same_direction_only(writing):
+    machine, nbytes = Machine(), 2 << 20
+    near, far = machine.zeros(0, nbytes // 4), machine.zeros("host", nbytes // 4)
+    bulk, staging = machine.gpus[0].empty(4 * nbytes, np.uint8), machine.sim.pinned_empty(4 * nbytes, np.uint8)
+    upload = machine.gpus[0].stream(non_blocking=True).copy(bulk, staging)
+    machine.sim.sleep(10_000)
+    kernel_ns = machine.time(0, "copy", *((far, near) if writing else (near, far)), nbytes // 16, grid=128, block=256)
+    assert kernel_ns == pytest.approx(nbytes / 55 * (1 if writing else 2), rel=0.1)
+    assert upload.duration_ns == pytest.approx(3000 + nbytes / 55 * (4 if writing else 5), rel=0.02)
+
+
+def test_a_copy_that_starts_later_slows_a_running_kernel():
+    machine, nbytes = Machine(), 4 << 20
+    near, far = machine.zeros(0, nbytes // 4), machine.zeros("host", nbytes // 4)
+    kernel = machine.launch(0, "copy", near, far, nbytes // 16, grid=128, block=256)
+    machine.sim.sleep(10_000)
+    bulk, staging = machine.gpus[0].empty(nbytes // 4, np.uint8), machine.sim.pinned_empty(nbytes // 4, np.uint8)
+    machine.gpus[0].stream(non_blocking=True).copy(bulk, staging)
+    machine.sim.synchronize()
+    assert kernel.duration_ns == pytest.approx(1.25 * nbytes / 55, rel=0.05)
+
+
+def test_a_load_from_a_peer_takes_the_reported_825_ns():
+    machine = Machine()
+    arguments = 0, "chase", machine.zeros(1), machine.zeros(0)
+    machine.time(*arguments, 8)
+    assert (machine.time(*arguments, 108) - machine.time(*arguments, 8)) / 100 == pytest.approx(825, rel=0.03)
+
+
+def test_remote_bytes_are_counted_for_the_launch_and_for_the_links():
+    machine = Machine()
+    run = machine.launch(0, "copy", machine.zeros(1, 4096), machine.zeros("host", 4096), 1024, grid=4, block=256)
+    machine.sim.synchronize()
+    assert (run.statistics["link_read_bytes"], run.statistics["link_write_bytes"]) == (16384, 16384)
+    used = {(link.source, link.destination): link.nbytes for link in machine.sim.fabric.traffic() if link.nbytes}
+    assert used == dict.fromkeys([("cpu", "gpu0"), ("gpu0", "nvswitch"), ("nvswitch", "gpu1")], 16384)

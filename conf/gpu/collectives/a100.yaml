@@ -5,12 +5,12 @@ defaults:
 
 ll:
   base_ns: 8050
-  hop_ns: 670
+  hop_ns: 610
   slice_ns: 120
   max_gb_s: 87.7  # NCCL's tuning table
 ll128:
   base_ns: 11050
-  hop_ns: 740
+  hop_ns: 680
   slice_ns: 2200
 simple:
   base_ns: 29500

@@ -2,21 +2,21 @@
 # experiments/interconnect_validation.py; docs/interconnect.md has the model.
 ll:  # a flag in every 8 bytes
   base_ns: 4150  # fitted: set-up and exit, besides system.kernel_end_ns
-  hop_ns: 520  # fitted: for each step, besides its trips over the links
+  hop_ns: 460  # fitted: for each step, besides its trips over the links
   hop_trips: 1  # the flag travels with the data
   slice_ns: 60  # fitted: for each slice of the pipeline
   payload_fraction: 0.5
   max_gb_s: 141  # NCCL's tuning table
 ll128:  # a flag in every 128 bytes
   base_ns: 10350  # fitted
-  hop_ns: 620  # fitted
+  hop_ns: 560  # fitted
   hop_trips: 1
   slice_ns: 630  # fitted
   payload_fraction: 0.9375
   needs_nvlink: true  # PCIe may split a 128-byte store
 simple:  # a fence, then a flag
   base_ns: 5850  # fitted
-  hop_ns: 2000  # NCCL's tuning table: 3.4 µs over NVLink, 5.7 over PCIe, 14 over a network
+  hop_ns: 1700  # NCCL's tuning table: 3.4 µs over NVLink, 5.7 over PCIe, 14 over a network
   hop_trips: 5  # from the same three figures
   slice_ns: 1000  # fitted
   payload_fraction: 1

@@ -2,7 +2,7 @@
 nvlinks: 18  # data sheet
 nvlink_gb_s: 25  # data sheet: one link, each way
 nvlink_efficiency: 0.84  # the part that is payload: peer copies reach 363-396 GB/s
-nvlink_latency_ns: 140  # one link, one way: a load through a switch takes 825 ns, DRAM included
+nvlink_latency_ns: 170  # one link, one way; fitted to a load from a peer through a switch, reported at 822-830 ns
 pcie_gb_s: 63  # data sheet
 pcie_efficiency: 0.873  # 55 GB/s in tests/silicon/streams/NOTES.md
 pcie_latency_ns: 500  # one way; an estimate

@@ -64,7 +64,7 @@ class Meeting:
             return
         for operation, _ in self.seats.values():
             operation._met(self, last)
-        last._gpu.machine.fabric.start(self.plan.route, self.plan.flow_bytes).callbacks.append(self._end)
+        last._gpu.machine.fabric.flows.start(self.plan.route, self.plan.flow_bytes).callbacks.append(self._end)
 
     def cancel(self, by: Collective) -> None:
         if self.cancelled_by is None:

@@ -1,7 +1,7 @@
 """The links between GPUs and the host.
 
-`wiring` turns a topology's rules, or the matrix that `smi` reads, into a list of links. `routing` finds paths over
-them, `flows` shares their bandwidth, and `fabric` is what the rest of the machine uses.
+`wiring` turns a topology's `rules`, or the matrix that `smi` reads, into a graph. `routing` finds paths over it,
+`flows` shares its bandwidth, and `fabric` is what the rest of the machine uses. `remote` puts kernels' accesses on it.
 """
 
 from mgsim.system.interconnect.fabric import Fabric, LinkTraffic

@@ -34,7 +34,8 @@ class Fabric:
         """Nodes (`gpu0`, `cpu`...) have a `kind`; directed edges have `kind`, `bandwidth_gb_s` and `latency_ns`."""
         self.router = Router(self.graph)
         self._config = config
-        self._flows = FlowScheduler(env)
+        self.flows = FlowScheduler(env)
+        self._env = env
         self._routes: dict[tuple[int, int], Route] = {}
         self._copy_routes: dict[tuple[int, int, bool], Route] = {}
         self._bounce_buffers: dict[int, Channel] = {}
@@ -47,11 +48,7 @@ class Fabric:
         key = source, destination, direct
         if key not in self._copy_routes:
             self._copy_routes[key] = self._copy_route(*key)
-        return self._flows.start(self._copy_routes[key], nbytes)
-
-    def start(self, route: Route, nbytes: float) -> simpy.Event:
-        """Starts a flow over any set of channels."""
-        return self._flows.start(route, nbytes)
+        return self.flows.start(self._copy_routes[key], nbytes)
 
     def route(self, source: int, destination: int) -> Route:
         if (source, destination) not in self._routes:
@@ -82,7 +79,7 @@ class Fabric:
         )
 
     def traffic(self) -> list[LinkTraffic]:
-        """For each direction of each link, the flows that have ended so far."""
+        """For each direction of each link, the flows that have started so far."""
         return [
             LinkTraffic(
                 source,
@@ -90,7 +87,7 @@ class Fabric:
                 edge["kind"],
                 edge["bandwidth_gb_s"],
                 round(edge["channel"].nbytes),
-                [(start / 1000, end / 1000) for start, end in edge["channel"].busy_ps],
+                [(start / 1000, end / 1000) for start, end in edge["channel"].busy_until(int(self._env.now))],
             )
             for source, destination, edge in self.graph.edges(data=True)
         ]

@@ -35,6 +35,9 @@ class Channel:
     def contended(self) -> bool:
         return self.demand > self.rate * _ROUNDING
 
+    def busy_until(self, now_ps: int) -> list[tuple[int, int]]:
+        return self.busy_ps + ([(self.busy_since_ps, now_ps)] if self.flows else [])
+
 
 class Route:
     """The channels that a flow uses, each with the bytes it carries for one byte of the flow."""
@@ -50,17 +53,31 @@ class Route:
         self.rate = min([rate, *(channel.rate / share for channel, share in self.shares)])
         """Of a flow that is alone."""
 
+    def rate_on_offer(self) -> float:
+        """About what a flow would get now: on each channel, what slower flows leave, split with the faster ones."""
+        rate = self.rate
+        for channel, own_share in self.shares:
+            spare, rising = channel.rate, own_share + sum(channel.flows.values())
+            for flow, share in sorted(channel.flows.items(), key=lambda item: item[0].rate):
+                if 0 < flow.rate < spare / rising:
+                    spare, rising = spare - share * flow.rate, rising - share
+            rate = min(rate, spare / rising)
+        return rate
+
 
 class Flow(simpy.Event):
     """Bytes on their way. As an event, it happens when the last of them arrives."""
 
     def __init__(self, env: simpy.Environment, route: Route, nbytes: float) -> None:
         super().__init__(env)
-        self.route, self.nbytes = route, nbytes
+        self.route = route
         self.rate = 0.0
         self.bytes_left = nbytes
         self.updated_ps = int(env.now)
         self.timer: simpy.Event | None = None
+
+    def bytes_left_at(self, time_ps: int) -> float:
+        return max(0.0, self.bytes_left - self.rate * (time_ps - self.updated_ps))
 
     def arrive(self) -> None:
         self._ok, self._value = True, None
@@ -82,6 +99,7 @@ class FlowScheduler:
         crowded = False
         for channel, share in route.shares:
             channel.demand += share * route.rate
+            channel.nbytes += share * nbytes
             if channel.flows:
                 crowded = crowded or channel.contended
             else:
@@ -93,12 +111,17 @@ class FlowScheduler:
             self._set_rate(flow, route.rate)
         return flow
 
+    def add(self, flow: Flow, nbytes: float) -> None:
+        """Makes a flow longer, while it is still sending."""
+        for channel, share in flow.route.shares:
+            channel.nbytes += share * nbytes
+        flow.bytes_left += nbytes
+        if flow.rate:
+            self._set_rate(flow, flow.rate)
+
     def _set_rate(self, flow: Flow, rate: float) -> None:
-        if rate == flow.rate:
-            return
         now = int(self._env.now)
-        flow.bytes_left = max(0.0, flow.bytes_left - flow.rate * (now - flow.updated_ps))
-        flow.rate, flow.updated_ps = rate, now
+        flow.bytes_left, flow.rate, flow.updated_ps = flow.bytes_left_at(now), rate, now
         flow.timer = self._env.timeout(round(flow.bytes_left / rate), flow)
         flow.timer.callbacks.append(self._end)
 
@@ -111,7 +134,6 @@ class FlowScheduler:
         now = int(self._env.now)
         for channel, share in flow.route.shares:
             del channel.flows[flow]
-            channel.nbytes += share * flow.nbytes
             if not channel.flows:
                 channel.demand = 0.0
                 _extend(channel.busy_ps, channel.busy_since_ps, now)
@@ -131,7 +153,8 @@ class FlowScheduler:
     def _reshare(self, _: simpy.Event) -> None:
         disturbed, self._disturbed = self._disturbed, {}
         for flow, rate in _fair_rates(*_reach(disturbed)).items():
-            self._set_rate(flow, rate)
+            if rate != flow.rate:
+                self._set_rate(flow, rate)
 
 
 def _extend(intervals: list[tuple[int, int]], start: int, end: int) -> None:

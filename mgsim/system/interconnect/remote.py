@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import simpy
@@ -10,10 +10,37 @@ import simpy
 from mgsim.core import outbox
 from mgsim.core.memory import HOST
 from mgsim.native import address_of
+from mgsim.system.interconnect.flows import Flow, Route
 from mgsim.system.units import NEVER
+from mgsim.timing.memory.load_store import Wire
 
 if TYPE_CHECKING:
     from mgsim.system.gpu import Gpu
+    from mgsim.timing.engine import GridRun
+
+
+class _Traffic:
+    """What a GPU's timed kernels send over one route. It is one flow for as long as they keep the route busy."""
+
+    def __init__(self, gpu: Gpu, route: Route, wire: Wire) -> None:
+        self._gpu, self._route, self._wire = gpu, route, wire
+        self._flow: Flow | None = None
+
+    def pace(self) -> float:
+        """Gives the kernels the flow's share of the route, and returns that."""
+        flow = self._flow
+        rate = flow.rate if flow is not None and flow.timer is not None else self._route.rate_on_offer()
+        self._wire.cycles_per_byte = self._gpu.config.clock_mhz / 1e6 / rate
+        return rate
+
+    def carry(self, nbytes: int) -> None:
+        flows, now_ps, rate = self._gpu.machine.fabric.flows, int(self._gpu.env.now), self.pace()
+        if self._flow is None or self._flow.triggered:
+            self._flow = flows.start(self._route, nbytes)
+        else:
+            flows.add(self._flow, nbytes)
+        # The share may have changed since the kernels issued those bytes, so their next ones queue behind the flow's.
+        self._wire.queue.free = self._gpu.engine.cycle_at(now_ps + round(self._flow.bytes_left_at(now_ps) / rate))
 
 
 class RemoteAccess:
@@ -22,7 +49,10 @@ class RemoteAccess:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu, self._env, self._fabric = gpu, gpu.env, gpu.machine.fabric
         self._peers: set[int] | None = None
+        self._newest: GridRun | None = None
         self._window_ps = 0
+        self._traffic: dict[tuple[int, str], _Traffic] = {}
+        self._counts: dict[str, np.ndarray] = {}
         self._latencies = np.zeros(len(gpu.machine.gpus) + 1, np.int64)
         self._outbox = outbox.Outbox(parcels=outbox.Parcel.array(outbox.CAPACITY), latencies=self._latencies)
         gpu.machine.memory.outboxes[gpu.index] = address_of(self._outbox)
@@ -33,22 +63,52 @@ class RemoteAccess:
 
     def open_window(self) -> int:
         """Gives the least time in which this GPU's kernels can affect memory elsewhere."""
-        gpu = self._gpu
-        if gpu.peers != self._peers:
-            self._peers = set(gpu.peers)
-            latencies_ps = {owner: self._fabric.latency_ps(gpu.index, owner) for owner in (HOST, *gpu.peers)}
-            for owner, latency_ps in latencies_ps.items():
-                self._latencies[owner + 1] = gpu.engine.cycle_at(latency_ps)
-            self._window_ps = min(latencies_ps.values())
+        gpu, engine = self._gpu, self._gpu.engine
+        newest = next(reversed(gpu.resident), None)
+        if newest is self._newest and gpu.peers == self._peers:
+            return self._window_ps
+        self._newest, self._peers = newest, set(gpu.peers)
+        latencies_ps = {owner: self._fabric.latency_ps(gpu.index, owner) for owner in (HOST, *sorted(gpu.peers))}
+        for owner, latency_ps in latencies_ps.items():
+            self._latencies[owner + 1] = engine.cycle_at(latency_ps)
+            self._connect(owner)
+        for traffic in self._traffic.values():
+            traffic.pace()
+        self._window_ps = min(latencies_ps.values())
         return self._window_ps
 
-    def close_window(self) -> None:
+    def close_window(self, first_quantum_end_ps: int) -> None:
         if self._landing is None and self._outbox.landed < self._outbox.sent:
             self._land_due()
+        counts = []
+        for direction, column in self._counts.items():
+            for index in column.nonzero()[0].tolist():
+                counts.append((self._traffic[index - 1, direction], int(column[index])))
+                column[index] = 0
+        if counts:
+            # SimPy is still behind the engines, so the bytes can start to flow when the window did.
+            delay_ps = max(first_quantum_end_ps - self._quantum_ps - self._env.now, 0)
+            self._env.timeout(delay_ps, counts).callbacks.append(self._carry)
 
     def finish(self) -> None:
         """A kernel does not end before its stores have landed."""
         outbox.land(self._outbox, NEVER)
+
+    def _connect(self, owner: int) -> None:
+        gpu, links = self._gpu, self._gpu.engine.links
+        if links is None or (owner, "reads") in self._traffic:
+            return
+        there, back = self._fabric.route(gpu.index, owner), self._fabric.route(owner, gpu.index)
+        link = links[owner + 1]
+        link.round_trip = gpu.engine.cycle_at(there.latency_ps + back.latency_ps)
+        self._traffic[owner, "reads"] = _Traffic(gpu, back, link.reads)
+        self._traffic[owner, "writes"] = _Traffic(gpu, there, link.writes)
+        self._counts = {direction: links.numpy()[direction]["nbytes"] for direction in ("reads", "writes")}
+
+    @staticmethod
+    def _carry(window: simpy.Event) -> None:
+        for traffic, nbytes in cast(list[tuple[_Traffic, int]], window.value):
+            traffic.carry(nbytes)
 
     def _land_due(self, _: simpy.Event | None = None) -> None:
         engine, now_ps = self._gpu.engine, int(self._env.now)

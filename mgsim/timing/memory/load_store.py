@@ -24,15 +24,20 @@ CONSTANT_BANK_SHIFT = 20
 COMPARE_AND_SWAP_PASSES = 2
 
 
+class Wire(Struct):
+    """One direction of a link. The system layer sets its speed, and takes its count of bytes, between windows."""
+
+    queue: Annotated[Server, INLINE]
+    cycles_per_byte: f64
+    nbytes: i64
+
+
 class Link(Struct):
     """The way to the memory of another GPU, or of the host. It is not cached."""
 
-    reads: Annotated[Server, INLINE]
-    writes: Annotated[Server, INLINE]
+    reads: Annotated[Wire, INLINE]
+    writes: Annotated[Wire, INLINE]
     round_trip: f64
-    cycles_per_byte: f64
-    read_bytes: i64
-    written_bytes: i64
 
 
 class LoadStoreTiming(Struct):
@@ -151,18 +156,23 @@ def _remote(unit: LoadStoreUnit, request: Request, access: Access, at: float) ->
     nbytes = 0
     for position in range(coalescer.count):
         nbytes += count_bits(coalescer.pieces[position].sectors) << coalescer.sector_shift
-    cycles, start = nbytes * link.cycles_per_byte, at
     if access.direction != Direction.LOAD:
-        start = serve(link.writes, admit(unit.l1.stores, at), cycles, request.quantum_start)
-        occupy(unit.l1.stores, start)
-        link.written_bytes += nbytes
+        at = _cross(link.writes, request, admit(unit.l1.stores, at), nbytes)
+        occupy(unit.l1.stores, at)
         traffic.link_write_bytes += nbytes
-        traffic.written_by = max(traffic.written_by, start + cycles + link.round_trip / 2)
+        traffic.written_by = max(traffic.written_by, at + link.round_trip / 2)
     if access.direction != Direction.STORE:
-        start = serve(link.reads, start, cycles, request.quantum_start)
-        link.read_bytes += nbytes
+        at = _cross(link.reads, request, at, nbytes)
         traffic.link_read_bytes += nbytes
-    return start + cycles + link.round_trip + unit.l1.timing.round_trip
+    return at + link.round_trip + unit.l1.timing.round_trip
+
+
+@compiled
+def _cross(wire: Wire, request: Request, at: float, nbytes: int) -> float:
+    """When the last byte has left."""
+    cycles = nbytes * wire.cycles_per_byte
+    wire.nbytes += nbytes
+    return serve(wire.queue, at, cycles, request.quantum_start) + cycles
 
 
 @compiled
