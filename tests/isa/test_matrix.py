@@ -290,6 +290,17 @@ def test_fragments_in_every_layout_with_a_stride(run, suffix, layouts):
     assert_same_numbers(after[3 * room :], memory[3], d_kind)
 
 
+@pytest.mark.parametrize(("stride", "conflicts"), [(40, 0), (64, 4 * 7)])
+def test_a_fragment_load_has_the_bank_conflicts_of_ldmatrix(gpu, tmp_path, stride, conflicts):
+    (tmp_path / "k.ptx").write_text(f""".version 8.7\n.target sm_90\n.address_size 64
+        .entry k(.param .u64 out) {{ .reg .b32 %a<8>; .reg .b64 %out; .shared .align 128 .b8 tile[2048];
+        wmma.load.a.sync.aligned.row.m16n16k16.shared.f16 {vector("a", 8)}, [tile], {stride};
+        ld.param.u64 %out, [out]; st.global.b32 [%out], %a0; }}""")
+    launch = gpu.default_stream.launch(gpu.load_module(tmp_path / "k.ptx").kernel("k"), 1, 32, (gpu.zeros(1, "u4"),))
+    launch.synchronize()
+    assert launch.statistics["shared_bank_conflicts"] == conflicts
+
+
 def in_shared(matrix, kind, start, swizzle, transposed):
     """A [line, k] matrix in the manual's canonical layout: its bytes' addresses, the bytes, and a descriptor."""
     data = encoded(matrix.T if transposed else matrix, kind).reshape(matrix.shape[transposed], -1)

@@ -81,31 +81,38 @@ def _fragment(form: Form) -> Fragment:
 
 
 class _InMemory:
-    """Moves a fragment's matrix through `port.buffer`, where it lies without padding, a piece for each lane."""
+    """Moves a fragment's matrix, whose rows or columns are *runs* in memory, a piece of a run for each lane.
+
+    Neighbouring lanes take the same piece of 8 runs, as in the hardware's `ldmatrix`, so bank conflicts are alike.
+    """
 
     def __init__(self, ctx: Context) -> None:
-        self.ctx, self.fragment = ctx, _fragment(ctx.form)
-        fragment, (line, place) = self.fragment, self.fragment.places()
-        self.is_by_lines = ctx["LAYOUT"] == ("col" if fragment.matrix == "b" else "row")
-        self.run_length = fragment.line_length if self.is_by_lines else fragment.lines
-        """How many elements lie side by side in memory."""
-        positions = line * self.run_length + place if self.is_by_lines else place * self.run_length + line
-        self.unit, per_word = unsigned(fragment.element.bits), positions.shape[-1]
+        fragment = _fragment(ctx.form)
+        (run, place), runs, run_length = fragment.places(), fragment.lines, fragment.line_length
+        if ctx["LAYOUT"] != ("col" if fragment.matrix == "b" else "row"):
+            run, place, runs, run_length = place, run, run_length, runs
+        self.ctx, self.element, self.run_bytes = ctx, fragment.element, run_length * fragment.element.bits // 8
+        self.piece_bytes, self.group = min(LINE_BYTES, self.run_bytes), min(LINES, runs)
+        pieces = self.run_bytes // self.piece_bytes
+        piece, within = divmod(place, run_length // pieces)
+        taker = (run // self.group * pieces + piece) * self.group + run % self.group
+        positions, self.unit = taker * (run_length // pieces) + within, unsigned(self.element.bits)
         if (np.diff(positions) == 1).all():  # Each word's elements stay together.
-            self.unit, positions = word_for(fragment.element), positions[..., 0] // per_word
+            self.unit, positions = word_for(self.element), positions[..., 0] // positions.shape[-1]
         self.positions = positions.reshape(fragment.registers, -1)
-        """Of each register's units."""
+        """Of each register's units, among the pieces laid side by side."""
 
     def copy(self, address: Value, stride: Value | None, direction: Direction, matrix: Value) -> None:
         """Between memory and the scratch at `matrix`."""
-        ctx, bits, buffer = self.ctx, self.fragment.element.bits, self.ctx.port.buffer.host_address
-        run_bytes, total_bytes = self.run_length * bits // 8, self.positions.size * self.unit.nbytes
-        piece = min(LINE_BYTES, run_bytes)
+        ctx, piece, buffer = self.ctx, self.piece_bytes, self.ctx.port.buffer.host_address
+        pieces, total_bytes = self.run_bytes // piece, self.positions.size * self.unit.nbytes
         step_bytes = min(WARP_SIZE * piece, total_bytes)
-        pitch = run_bytes if stride is None else ctx.first_of(stride).to(U64) * bits // 8
+        pitch = self.run_bytes if stride is None else ctx.first_of(stride).to(U64) * self.element.bits // 8
         with ctx.loop(total_bytes // step_bytes) as step:
-            offsets = (step * step_bytes + ctx.lane_ids * piece).to(U64)
-            addresses = ctx.first_of(address).to(U64) + offsets // run_bytes * pitch + offsets % run_bytes
+            taker = step * WARP_SIZE + ctx.lane_ids
+            run = taker // (self.group * pieces) * self.group + taker % self.group
+            offsets = run.to(U64) * pitch + (taker // self.group % pieces * piece).to(U64)
+            addresses = ctx.first_of(address).to(U64) + offsets
             lanes = ctx.constant(U32, ALL_LANES >> WARP_SIZE - step_bytes // piece)
             space, alignment = SPACES[ctx["SPACE"]], self.unit.nbytes
             cells = locate(ctx, space, addresses, piece, direction, alignment=alignment, mask=lanes)
@@ -119,7 +126,7 @@ class _InMemory:
     def load(self, address: Value, stride: Value | None) -> list[Value]:
         matrix = self.ctx.scratch(self.positions.size * self.unit.nbytes)
         self.copy(address, stride, Direction.LOAD, matrix)
-        units, word = self.ctx.load(matrix, self.unit, self.positions.size), word_for(self.fragment.element)
+        units, word = self.ctx.load(matrix, self.unit, self.positions.size), word_for(self.element)
         return [units.shuffled(positions.tolist()).viewed_as(word) for positions in self.positions]
 
     def store(self, address: Value, stride: Value | None, registers: list[Value]) -> None:
