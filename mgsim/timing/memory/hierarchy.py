@@ -51,7 +51,7 @@ class Shares:
         self._arrays: list[np.ndarray] = []
 
     def __call__(self, count: int, nbytes: int) -> np.ndarray:
-        self._arrays.append(reserve(count * nbytes))
+        self._arrays.append(reserve(count * nbytes, densely_used=True))
         return self._arrays[-1].ctypes.data + nbytes * np.arange(count)
 
 
