@@ -100,8 +100,9 @@ class RunningGrid:
         ends = np.cumsum([round_up(size, CACHE_LINE_BYTES) for size in sizes]).tolist()
         starts = dict(zip(("blocks_at", "warps_at", "registers_at", "shared_at", "local_at"), ends, strict=True))
         cluster_bytes = ends[-1] + warps * WARP_SIZE * grid.local_bytes
+        is_dense = scoreboard_bytes > 0 and WARP_SIZE * grid.local_bytes <= 4 * per_warp  # stacks are mostly untouched
         try:
-            self._memory = reserve(cluster_bytes * -(-resident_blocks // blocks))
+            self._memory = reserve(cluster_bytes * -(-resident_blocks // blocks), is_dense)
         except OSError as error:
             raise OutOfMemoryError(f"the host cannot hold the threads of this launch: {error.strerror}") from None
         return Storage(

@@ -15,7 +15,6 @@ units:
   tensor_fp64: {interval_cycles: 16}  # 64 products a cycle
 l1:
   size_bytes: 196608
-  ways: 24
 crossbar:
   read_bytes_per_cycle: 64
 l2:

@@ -92,7 +92,7 @@ load_store:
 l1:
   size_bytes: 262144  # with shared memory; Hopper tuning guide
   reserved_bytes: 8192  # l1.ring
-  ways: 32  # ways are given up to shared memory; l1.sparse_ring shows no conflicts
+  ways: 16  # assumed; l1.sparse_ring shows no conflicts
   address_mapping: hashed  # or linear
   write_policy: through  # l1.local.store; back applies to local memory only
   write_allocate: true  # l1.store_miss_then_load

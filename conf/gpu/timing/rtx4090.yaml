@@ -14,7 +14,6 @@ units:
   tensor_fp64: {pipe: fp64, interval_cycles: 512}  # on the same 2 lanes
 l1:
   size_bytes: 131072
-  ways: 32
   reserved_bytes: 4096  # assumed
 crossbar:
   read_bytes_per_cycle: 64

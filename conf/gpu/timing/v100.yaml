@@ -9,7 +9,6 @@ units:
   tensor: {interval_cycles: 8}  # 512 products a cycle in an SM
 l1:
   size_bytes: 131072
-  ways: 16
   reserved_bytes: 0
 l2:
   size_bytes: 6291456

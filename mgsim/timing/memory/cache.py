@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from mgsim.native import Array, Struct, address_of, call, compiled, f32, f64, i64, u8, u32, view
+from mgsim.native import Array, Struct, address_of, call, compiled, f32, f64, i64, prefetch, u8, u32, view
+from mgsim.native.structs import CACHE_LINE_BYTES
 from mgsim.timing.policies import BYPASS, MISS, Lookup
 
 HASH_BITS = 16
+WORD = 8
 
 
 class Line(Struct):
@@ -36,7 +38,6 @@ class Cache(Struct):
     lines: Array[Line]
     sets: i64
     ways: i64
-    usable_ways: i64
     is_hashed: i64
     policy: i64
     policy_state: i64
@@ -62,14 +63,22 @@ def deal(number: int, count: int, is_hashed: int) -> tuple[int, int]:
 @compiled
 def first_way(cache: Cache, index: int) -> int:
     """Where the set begins for the line that is this cache's `index`th."""
-    return deal(index, cache.sets, cache.is_hashed)[1] * cache.ways
+    return deal(index, max(cache.sets, 1), cache.is_hashed)[1] * cache.ways
+
+
+@compiled
+def prefetch_set(cache: Cache, first: int) -> None:
+    """The host would otherwise miss in its own caches for the tags, then the ranks, then the line."""
+    for way in range(first, first + cache.ways, CACHE_LINE_BYTES // WORD):
+        prefetch(address_of(cache.tags) + WORD * way)
+        prefetch(address_of(cache.ranks) + WORD * way)
 
 
 @compiled
 def find(cache: Cache, first: int, tag: int) -> int:
     """The way that holds the line, or MISS."""
     tags, found = cache.tags, MISS
-    for way in range(cache.usable_ways):  # with no early exit, this becomes a few vector instructions
+    for way in range(cache.ways):  # with no early exit, this becomes a few vector instructions
         found = max(found, way if tags[first + way] == tag else MISS)
     return found
 
@@ -77,15 +86,15 @@ def find(cache: Cache, first: int, tag: int) -> int:
 @compiled
 def choose(cache: Cache, lookup: Lookup, first: int, hit_way: int) -> int:
     """Tells the policy of an access. Gives the way that the line is in or is to replace, or BYPASS."""
-    if cache.usable_ways == 0:
+    if cache.sets == 0:
         return BYPASS
-    lookup.hit_way, lookup.ways = hit_way, cache.usable_ways
-    lookup.ranks = view(Ranks, address_of(cache.ranks) + 8 * first).first
+    lookup.hit_way, lookup.ways = hit_way, cache.ways
+    lookup.ranks = view(Ranks, address_of(cache.ranks) + WORD * first).first
     lookup.serial += 1
     way = call(cache.policy, cache.policy_state, lookup)
     if hit_way != MISS:
         return hit_way
-    return way if 0 <= way < cache.usable_ways else BYPASS
+    return way if 0 <= way < cache.ways else BYPASS
 
 
 @compiled

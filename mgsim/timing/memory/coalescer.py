@@ -21,6 +21,12 @@ class Piece(Struct):
     words: u32
     sectors: u8
     lanes: i32
+    l1_set: i32
+    l2_set: i32
+    """As the position of its first way."""
+    home: i32
+    near: i32
+    """The L2 slice that the line belongs to, and the one that serves it in the SM's partition."""
 
 
 class Coalescer(Struct):

@@ -11,8 +11,9 @@ from mgsim.config.gpu import GpuConfig
 from mgsim.config.timing import CacheConfig, FetchConfig
 from mgsim.native import Array, Entry, address_of, reserve
 from mgsim.timing.memory import l2
-from mgsim.timing.memory.cache import Line
+from mgsim.timing.memory.cache import WORD, Line
 from mgsim.timing.memory.cache_policies import CACHE_POLICIES
+from mgsim.timing.memory.coalescer import Piece
 from mgsim.timing.memory.dram import Bank, Channel, Dram
 from mgsim.timing.memory.fetch import FetchedLine, FetchTiming
 from mgsim.timing.memory.l1 import L1Timing
@@ -20,14 +21,14 @@ from mgsim.timing.memory.load_store import Link, LoadStoreTiming, LoadStoreUnit
 from mgsim.timing.memory.request import Request
 from mgsim.timing.policies import Lookup, find_policy
 
-WORD = 8
 SMS_SIDE_BY_SIDE = 2
 
 
 @Entry
-def _deposit(cache: l2.L2, request: Request, first_line: int, end_line: int, is_dirty: int) -> None:
+def _deposit(cache: l2.L2, request: Request, piece: Piece, first_line: int, end_line: int, is_dirty: int) -> None:
     for line in range(first_line, end_line):
-        l2.deposit(cache, request, line, is_dirty != 0)
+        piece.line = line
+        l2.deposit(cache, request, piece, is_dirty != 0)
 
 
 def shift_of(size: int) -> int:
@@ -81,7 +82,7 @@ class MemorySystem:
             if start < end:
                 recent.append((start // config.line_bytes, -(-end // config.line_bytes), dirty))
         for first_line, end_line, dirty in reversed(recent):
-            _deposit(self.l2, self.request, first_line, end_line, dirty)
+            _deposit(self.l2, self.request, Piece(), first_line, end_line, dirty)
 
     def policy_counters(self) -> dict[str, int]:
         return {
@@ -97,7 +98,7 @@ class MemorySystem:
         self._policy_states[level] = policy, states
         caches["tags"], caches["ranks"] = self._share(count, lines * WORD), self._share(count, lines * WORD)
         caches["lines"] = self._share(count, lines * Line.sizeof())
-        caches["sets"], caches["ways"], caches["usable_ways"] = lines // config.ways, config.ways, config.ways
+        caches["sets"], caches["ways"] = lines // config.ways, config.ways
         caches["is_hashed"] = config.address_mapping == "hashed"
         caches["policy"] = policy.decide.address
         caches["policy_state"] = address_of(states) + policy.state_type.sizeof() * np.arange(count)
@@ -159,6 +160,7 @@ class MemorySystem:
         shared.coalescer.line_shift, shared.coalescer.banks = shift_of(timing.line_bytes), config.banks
         shared.coalescer.sector_shift = shift_of(timing.sector_bytes)
         self._l1_timing = L1Timing(
+            nbytes=timing.l1.size_bytes - timing.l1.reserved_bytes,
             latency=timing.l1.latency_cycles,
             round_trip=self.round_trip_cycles,
             request_cycles=crossbar.request_cycles,

@@ -7,20 +7,23 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from mgsim.native import INLINE, Struct, compiled, count_bits, f64, i64
+from mgsim.native import INLINE, Struct, address_of, compiled, count_bits, f64, i64, prefetch
 from mgsim.timing.memory import l2
-from mgsim.timing.memory.cache import Cache, choose, fill, find, first_way, replace
+from mgsim.timing.memory.cache import Cache, choose, fill, find, first_way, prefetch_set, replace
 from mgsim.timing.memory.coalescer import Piece, whole_sectors
 from mgsim.timing.memory.queues import Window, admit, occupy
 from mgsim.timing.memory.request import SKIPS_L1, Request
 from mgsim.timing.policies import BYPASS, MISS
 
+UNKNOWN = -1
 EPOCH_SHIFT = 46
 """A tag holds the line's number, and above it the count of invalidations, which so take no time."""
 LINE_MASK = (1 << EPOCH_SHIFT) - 1
 
 
 class L1Timing(Struct):
+    nbytes: i64
+    """For the cache and shared memory together."""
     latency: f64
     round_trip: f64
     """Of a miss that hits in a near L2 slice."""
@@ -55,6 +58,31 @@ def invalidate(l1: L1) -> None:
 
 
 @compiled
+def leave_room(l1: L1, carve_out: int) -> None:
+    """The cache has as many sets as fit beside that much shared memory."""
+    sets = (max(l1.timing.nbytes - carve_out, 0) >> l1.l2.line_shift) // l1.cache.ways
+    if sets != l1.cache.sets:
+        l1.cache.sets = sets
+        invalidate(l1)
+
+
+@compiled
+def locate(l1: L1, piece: Piece) -> None:
+    """Finds a line's set. Doing this and then `look_ahead` for all of an access's lines overlaps the host's misses."""
+    piece.l1_set, piece.home = first_way(l1.cache, piece.line), UNKNOWN
+    prefetch_set(l1.cache, piece.l1_set)
+
+
+@compiled
+def look_ahead(l1: L1, piece: Piece, is_load: bool) -> None:
+    way = find(l1.cache, piece.l1_set, piece.line | l1.epoch)
+    if way != MISS:
+        prefetch(address_of(l1.cache.lines[piece.l1_set + way]))
+    if way == MISS or not is_load:
+        l2.locate(l1.l2, l1.partition, piece)
+
+
+@compiled
 def _send(l1: L1, request: Request, at: float, cycles: float) -> float:
     """Everything leaves in order, and once the port's buffer is full the pipeline stops behind it."""
     start = max(at, l1.out_free)
@@ -65,13 +93,15 @@ def _send(l1: L1, request: Request, at: float, cycles: float) -> float:
 
 
 @compiled
-def _miss(l1: L1, request: Request, line: int, sectors: int, at: float) -> float:
+def _miss(l1: L1, request: Request, piece: Piece, sectors: int, at: float) -> float:
     timing, count = l1.timing, count_bits(sectors)
+    if piece.home == UNKNOWN:
+        l2.locate(l1.l2, l1.partition, piece)
     sent = _send(l1, request, admit(l1.misses, at), timing.request_cycles)
     returning = max(sent, l1.in_free)
     l1.in_free = returning + count * timing.read_sector_cycles
     request.traffic.crossbar_read_sectors += count
-    done = max(l2.read(l1.l2, request, l1.sm, l1.partition, line, sectors, sent), returning) + timing.round_trip
+    done = max(l2.read(l1.l2, request, l1.sm, piece, sectors, sent), returning) + timing.round_trip
     occupy(l1.misses, done)
     return done
 
@@ -81,7 +111,7 @@ def _write_through(l1: L1, request: Request, piece: Piece, at: float) -> float:
     timing, count = l1.timing, count_bits(piece.sectors)
     is_partial = whole_sectors(piece.words, l1.l2.sectors_per_line) != piece.sectors
     cycles = max((count + is_partial) * timing.write_sector_cycles, 2 * timing.request_cycles)
-    taken = l2.write(l1.l2, request, l1.partition, piece, _send(l1, request, admit(l1.stores, at), cycles), False)
+    taken = l2.write(l1.l2, request, piece, _send(l1, request, admit(l1.stores, at), cycles), False)
     occupy(l1.stores, taken)
     request.traffic.crossbar_write_sectors += count
     request.traffic.written_by = max(request.traffic.written_by, taken + timing.round_trip / 2)
@@ -89,12 +119,11 @@ def _write_through(l1: L1, request: Request, piece: Piece, at: float) -> float:
 
 
 @compiled
-def _place(l1: L1, request: Request, line: int, at: float, allocates: bool) -> tuple[int, float]:
+def _place(l1: L1, request: Request, piece: Piece, at: float, allocates: bool) -> tuple[int, float]:
     """Finds or makes room for a line. Gives its position or BYPASS, and when the room is free."""
-    cache, tag = l1.cache, line | l1.epoch
-    first = first_way(cache, line)
+    cache, tag, first = l1.cache, piece.line | l1.epoch, piece.l1_set
     hit_way = find(cache, first, tag)
-    request.lookup.address = line << l1.l2.line_shift
+    request.lookup.address = piece.line << l1.l2.line_shift
     way = choose(cache, request.lookup, first, hit_way) if allocates or hit_way != MISS else BYPASS
     if way == BYPASS:
         return BYPASS, at
@@ -104,28 +133,30 @@ def _place(l1: L1, request: Request, line: int, at: float, allocates: bool) -> t
             at = victim.filled_at
             l1.free = max(l1.free, at)
         if victim.dirty and old_tag & ~LINE_MASK == l1.epoch:
-            piece = l1.timing.victim
-            piece.line, piece.sectors, piece.words = old_tag & LINE_MASK, victim.dirty, victim.written_words
-            _write_through(l1, request, piece, at)
+            old = l1.timing.victim
+            old.line, old.sectors, old.words = old_tag & LINE_MASK, victim.dirty, victim.written_words
+            l2.locate(l1.l2, l1.partition, old)
+            _write_through(l1, request, old, at)
         replace(cache, first + way, tag)
     return first + way, at
 
 
 @compiled
-def load(l1: L1, request: Request, line: int, sectors: int, at: float) -> float:
+def load(l1: L1, request: Request, piece: Piece, at: float) -> float:
     """Gives when the data is in the warp's registers."""
+    sectors = piece.sectors
     request.traffic.l1_sectors += count_bits(sectors)
     request.lookup.is_write = 0
-    position, at = (BYPASS, at) if request.flags & SKIPS_L1 else _place(l1, request, line, at, True)
+    position, at = (BYPASS, at) if request.flags & SKIPS_L1 else _place(l1, request, piece, at, True)
     if position == BYPASS:
-        return _miss(l1, request, line, sectors, at)
+        return _miss(l1, request, piece, sectors, at)
     held = l1.cache.lines[position]
     done, missing = at + l1.timing.latency, sectors & ~held.valid
     request.traffic.l1_hit_sectors += count_bits(sectors & held.valid)
     if sectors & held.filling:
         done = max(done, held.filled_at)
     if missing:
-        arrival = _miss(l1, request, line, missing, at)
+        arrival = _miss(l1, request, piece, missing, at)
         fill(held, missing, at, arrival)
         done = max(done, arrival)
     return done
@@ -137,7 +168,7 @@ def store(l1: L1, request: Request, piece: Piece, at: float, is_private: bool) -
     timing = l1.timing
     request.traffic.l1_sectors += count_bits(piece.sectors)
     request.lookup.is_write = 1
-    position, at = _place(l1, request, piece.line, at, timing.allocates_on_write != 0 and not request.flags & SKIPS_L1)
+    position, at = _place(l1, request, piece, at, timing.allocates_on_write != 0 and not request.flags & SKIPS_L1)
     if position == BYPASS:
         return _write_through(l1, request, piece, at)
     held = l1.cache.lines[position]
@@ -150,7 +181,7 @@ def store(l1: L1, request: Request, piece: Piece, at: float, is_private: bool) -
         held.dirty |= piece.sectors
         return at
     if is_merged:
-        return l2.write(l1.l2, request, l1.partition, piece, at, True) + timing.round_trip
+        return l2.write(l1.l2, request, piece, at, True) + timing.round_trip
     held.used_at = at + timing.merge_cycles
     return _write_through(l1, request, piece, at)
 
@@ -159,13 +190,13 @@ def store(l1: L1, request: Request, piece: Piece, at: float, is_private: bool) -
 def atomic(l1: L1, request: Request, piece: Piece, repeats: int, at: float) -> float:
     """The L2 does it, and the L1 forgets its copy. Gives when the result is in the warp's registers."""
     timing, cache, count = l1.timing, l1.cache, count_bits(piece.sectors)
-    first = first_way(cache, piece.line)
+    first = piece.l1_set
     way = find(cache, first, piece.line | l1.epoch)
     if way != MISS:
         cache.lines[first + way].valid &= ~piece.sectors
     cycles = max((count + repeats - 1) * timing.write_sector_cycles, 2 * timing.request_cycles)
     sent = _send(l1, request, admit(l1.stores, at), cycles)
-    taken, done = l2.atomic(l1.l2, request, l1.partition, piece, repeats, sent)
+    taken, done = l2.atomic(l1.l2, request, piece, repeats, sent)
     occupy(l1.stores, taken)
     request.traffic.l1_sectors += count
     request.traffic.crossbar_write_sectors += count

@@ -10,7 +10,18 @@ from typing import Annotated
 
 from mgsim.native import INLINE, Array, Struct, compiled, count_bits, f64, i64
 from mgsim.timing.memory import dram
-from mgsim.timing.memory.cache import Cache, choose, deal, fill, find, first_way, replace, scatter, wait_for_fill
+from mgsim.timing.memory.cache import (
+    Cache,
+    choose,
+    deal,
+    fill,
+    find,
+    first_way,
+    prefetch_set,
+    replace,
+    scatter,
+    wait_for_fill,
+)
 from mgsim.timing.memory.coalescer import Piece, whole_sectors
 from mgsim.timing.memory.queues import Server, serve
 from mgsim.timing.memory.request import COMPARE_AND_SWAP, FLOAT_ATOMIC, RETURNS_VALUE, Request
@@ -50,12 +61,13 @@ class L2(Struct):
 
 
 @compiled
-def _locate(l2: L2, line: int, partition: int) -> tuple[int, int, int]:
-    """The line's home slice, its slice in this partition, and where its set begins in either."""
-    run, home = deal(line >> l2.interleave_shift, l2.slice_count, l2.is_hashed)
-    index = run << l2.interleave_shift | line & (1 << l2.interleave_shift) - 1
-    near = partition * l2.slices_per_partition + home % l2.slices_per_partition
-    return home, near, first_way(l2.slices[home].cache, index)
+def locate(l2: L2, partition: int, piece: Piece) -> None:
+    run, home = deal(piece.line >> l2.interleave_shift, l2.slice_count, l2.is_hashed)
+    index = run << l2.interleave_shift | piece.line & (1 << l2.interleave_shift) - 1
+    piece.home, piece.near = home, partition * l2.slices_per_partition + home % l2.slices_per_partition
+    piece.l2_set = first_way(l2.slices[home].cache, index)
+    prefetch_set(l2.slices[piece.near].cache, piece.l2_set)
+    prefetch_set(l2.slices[home].cache, piece.l2_set)
 
 
 @compiled
@@ -114,8 +126,8 @@ def _read_far(l2: L2, request: Request, home: Slice, first: int, line: int, sect
 
 
 @compiled
-def read(l2: L2, request: Request, sm: int, partition: int, line: int, sectors: int, at: float) -> float:
-    home, near, first = _locate(l2, line, partition)
+def read(l2: L2, request: Request, sm: int, piece: Piece, sectors: int, at: float) -> float:
+    line, home, near, first = piece.line, piece.home, piece.near, piece.l2_set
     slice, cycles = l2.slices[near], _read_cycles(l2, sectors)
     distance = scatter(near * 131 + sm, 2 * l2.latency_spread + 1) - l2.latency_spread
     request.lookup.is_write = 0
@@ -180,9 +192,9 @@ def _modify(
 
 
 @compiled
-def write(l2: L2, request: Request, partition: int, piece: Piece, at: float, is_merged: bool) -> float:
+def write(l2: L2, request: Request, piece: Piece, at: float, is_merged: bool) -> float:
     """Gives when the store has been taken. One that was merged with an earlier store takes no turn of its own."""
-    home, near, first = _locate(l2, piece.line, partition)
+    home, near, first = piece.home, piece.near, piece.l2_set
     request.lookup.is_write = 1
     if not is_merged:
         count = count_bits(piece.sectors)
@@ -200,9 +212,9 @@ def write(l2: L2, request: Request, partition: int, piece: Piece, at: float, is_
 
 
 @compiled
-def atomic(l2: L2, request: Request, partition: int, piece: Piece, repeats: int, at: float) -> tuple[float, float]:
+def atomic(l2: L2, request: Request, piece: Piece, repeats: int, at: float) -> tuple[float, float]:
     """Gives when the home has taken it, and when its result is there. `repeats` lanes at most share a word."""
-    home, near, first = _locate(l2, piece.line, partition)
+    home, near, first = piece.home, piece.near, piece.l2_set
     slice, count = l2.slices[home], count_bits(piece.sectors)
     cycles = (count + repeats - 1) * l2.atomic_cycles * (2 if request.flags & COMPARE_AND_SWAP and count > 1 else 1)
     if request.flags & FLOAT_ATOMIC and (repeats > 1 or slice.last_atomic_line == piece.line):
@@ -220,11 +232,10 @@ def atomic(l2: L2, request: Request, partition: int, piece: Piece, repeats: int,
 
 
 @compiled
-def deposit(l2: L2, request: Request, line: int, is_dirty: bool) -> None:
+def deposit(l2: L2, request: Request, piece: Piece, is_dirty: bool) -> None:
     """Puts a whole line in, as a copy does, in no time. What SMs write also stays in the writer's partition."""
-    writer = scatter(line >> l2.interleave_shift + 3, l2.slice_count // l2.slices_per_partition)
-    home, near, first = _locate(l2, line, writer)
-    near = near if is_dirty else home
+    locate(l2, scatter(piece.line >> l2.interleave_shift, l2.slice_count // l2.slices_per_partition), piece)
+    line, home, near, first = piece.line, piece.home, piece.near if is_dirty else piece.home, piece.l2_set
     request.lookup.address, request.lookup.is_write, request.lookup.is_streaming = (
         line << l2.line_shift,
         1,

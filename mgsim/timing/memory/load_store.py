@@ -192,12 +192,16 @@ def _cached(unit: LoadStoreUnit, request: Request, access: Access, now: int, is_
     start = enter(unit, now, passes)
     if not is_local and access.owner != timing.gpu:
         return _remote(unit, request, access, start)
+    for position in range(coalescer.count):
+        l1.locate(unit.l1, coalescer.pieces[position])
+    for position in range(coalescer.count):
+        l1.look_ahead(unit.l1, coalescer.pieces[position], access.direction == Direction.LOAD)
     done = start + unit.l1.timing.latency + (passes - 1) * timing.wavefront_latency
     for position in range(coalescer.count):
         piece = coalescer.pieces[position]
         at = max(start, unit.l1.free - passes)
         if access.direction == Direction.LOAD:
-            done = max(done, l1.load(unit.l1, request, piece.line, piece.sectors, at))
+            done = max(done, l1.load(unit.l1, request, piece, at))
         elif access.direction == Direction.STORE:
             done = max(done, l1.store(unit.l1, request, piece, at, is_local))
         else:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import functools
+import operator
 from dataclasses import dataclass
 
 import numpy as np
 
 from mgsim.config.timing import PIPES, TimingConfig
 from mgsim.isa.costs import Work
-from mgsim.isa.operations import Constant, Operation
+from mgsim.isa.operations import Constant, Operation, storage_of
 from mgsim.lowering.linking import Program
+from mgsim.lowering.packing import lanes_bytes
+from mgsim.native.structs import CACHE_LINE_BYTES
 from mgsim.timing.memory import request
-from mgsim.timing.sm.state import INLINE_READS, MOST_GROUPS, TICKS, Kind, Stall, TimedOp
+from mgsim.timing.sm.state import INLINE_READS, LOOKAHEAD_LINES, MOST_GROUPS, TICKS, Kind, Stall, TimedOp
 
 INSTRUCTION_BYTES = 16
+LOOKAHEAD_OPERATIONS = 16
 _KINDS = {
     Work.FREE: Kind.FREE,
     Work.MEMORY: Kind.MEMORY,
@@ -39,6 +43,7 @@ class KernelCosts:
     ops: np.ndarray
     registers: np.ndarray
     code_offsets: np.ndarray
+    lookahead: np.ndarray
     units: np.ndarray
     """Each operation's class, by its key under `gpu.timing.units`."""
 
@@ -98,6 +103,20 @@ def _kind_of(operation: Operation, timing: TimingConfig) -> Kind:
     return _KINDS.get(work, Kind.SHUFFLE if timing.units[unit_of(operation)].pipe == "lsu" else Kind.PLAIN)
 
 
+def _lookahead(program: Program) -> np.ndarray:
+    lines = {
+        register: (1 << -(-lanes_bytes(storage_of(register)) // CACHE_LINE_BYTES)) - 1 << offset // CACHE_LINE_BYTES
+        for register, offset in program.registers.offsets.items()
+    }
+    masks, known = [], (1 << LOOKAHEAD_LINES) - 1
+    for operation in program.operations:
+        masks.append(
+            functools.reduce(operator.or_, (lines[r] for r in (*operation.reads(), *operation.results)), 1) & known
+        )
+    padded = np.array(masks + [0] * (LOOKAHEAD_OPERATIONS - 1), np.int64)
+    return np.bitwise_or.reduce(np.lib.stride_tricks.sliding_window_view(padded, LOOKAHEAD_OPERATIONS), axis=1)
+
+
 def cost_kernel(program: Program, timing: TimingConfig) -> KernelCosts:
     operations, slots = program.operations, program.registers.slots
     ticks, further = functools.cache(functools.partial(ticks_of, timing)), list[int]()
@@ -130,4 +149,4 @@ def cost_kernel(program: Program, timing: TimingConfig) -> KernelCosts:
         ops[name] = [row[name] for row in rows]
     code_offsets = (np.cumsum(ops["cost"]["issue"]) - ops["cost"]["issue"]) * INSTRUCTION_BYTES // TICKS
     ops["code_line"] = code_offsets // timing.instruction_cache.line_bytes % 255
-    return KernelCosts(ops, np.array(further, np.int32), code_offsets, np.array(units))
+    return KernelCosts(ops, np.array(further, np.int32), code_offsets, _lookahead(program), np.array(units))

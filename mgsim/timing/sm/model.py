@@ -16,8 +16,9 @@ from mgsim.lowering.layout import round_up
 from mgsim.lowering.linking import Program
 from mgsim.native import address_of, reserve
 from mgsim.ptx.occupancy import Occupancy
+from mgsim.timing.memory.cache import WORD
 from mgsim.timing.memory.fetch import FetchedLine
-from mgsim.timing.memory.hierarchy import WORD, MemorySystem, Shares, set_fetch_timing
+from mgsim.timing.memory.hierarchy import MemorySystem, Shares, set_fetch_timing
 from mgsim.timing.policies import Warps, find_policy
 from mgsim.timing.sm.costs import KernelCosts, cost_kernel, ticks_of
 from mgsim.timing.sm.profile import Profile
@@ -69,10 +70,10 @@ class SmModel:
             ops=ops,
             registers=costs.registers,
             code_addresses=code_addresses,
+            lookahead=costs.lookahead,
             grid_id=running.grid.id,
             stream=stream,
             frame_bytes=round_up(WARP_SIZE * running.grid.local_bytes, self._gpu.timing.line_bytes),
-            l1_ways=self._l1_ways(occupancy),
         )
         timed_ops = ops.view(costs.ops.dtype)
         return Profile(self._gpu, running, occupancy, costs, launch, timed_ops, self.policy_counters)
@@ -80,13 +81,6 @@ class SmModel:
     def policy_counters(self) -> dict[str, int]:
         own = self._policy.totals(self._policy_states)
         return {f"warp_scheduler_{name}": total for name, total in own.items()} | self.memory.policy_counters()
-
-    def _l1_ways(self, occupancy: Occupancy) -> int:
-        """The L1 gets what the shared-memory carve-out leaves."""
-        l1, sizes = self._gpu.timing.l1, [1024 * kb for kb in self._gpu.limits.shared_carve_outs_kb]
-        need = occupancy.blocks_per_sm * occupancy.shared_bytes
-        carve_out = min((size for size in sizes if size >= need), default=need)
-        return max(l1.size_bytes - l1.reserved_bytes - carve_out, 0) * l1.ways // l1.size_bytes
 
     def _build_cores(self) -> None:
         count, model = self._gpu.num_sms, self.state

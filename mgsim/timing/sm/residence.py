@@ -104,8 +104,7 @@ def seat_block(model: Model, core: Core, sm: Sm, slot: int, start: int) -> None:
     if launch.grid_id > core.newest_grid:  # L1s are not coherent, so a kernel starts without what others left there
         core.newest_grid = launch.grid_id
         l1.invalidate(core.unit.l1)
-    if not others:
-        core.unit.l1.cache.usable_ways = launch.l1_ways
+    l1.leave_room(core.unit.l1, sm.carve_out)
     if not _tenants_of(sm, launch, others):
         launch.sm_cycles -= cycle
     for index in range(tenant.run.warps):

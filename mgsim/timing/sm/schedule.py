@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mgsim.native import Entry, call, inlined, lowest_bit, view
 from mgsim.timing.sm.issue import issue
+from mgsim.timing.sm.prefetching import prefetch_warps
 from mgsim.timing.sm.residence import forget_evicted, resume_served, seat_block
 from mgsim.timing.sm.state import TICK_SHIFT, Core, Model, Scheduler
 from mgsim.timing.state import NEVER, Gpu, Sm
@@ -26,6 +27,7 @@ def run_timed(gpu: Gpu, sm: Sm, start: int, end: int) -> int:
         sm.arrived ^= 1 << slot
     gpu.port.tracing, model.request.quantum_start = True, start
     now = max(start, _first_wake(model, core))
+    prefetch_warps(model, core, end)
     while now < end:
         for index in range(model.schedulers):
             scheduler = core.schedulers[index]

@@ -22,6 +22,7 @@ TICKS = 1 << TICK_SHIFT
 STALL_MASK = TICKS - 1
 INLINE_READS = 4
 MOST_GROUPS = 16
+LOOKAHEAD_LINES = 63
 SIGNALS = 256
 NO_PIPE, LSU_PIPE = PIPES.index("none"), PIPES.index("lsu")
 
@@ -101,11 +102,12 @@ class Launch(Struct):
     ops: Array[TimedOp]
     registers: Array[i32]
     code_addresses: Array[i64]
+    lookahead: Array[i64]
+    """For each operation, a bit for each of the host's cache lines of registers that the next few touch."""
     grid_id: i64
     stream: i64
     frame_bytes: i64
     """The local memory of one warp."""
-    l1_ways: i64
     warp_cycles: i64
     sm_cycles: i64
     """Summed over SMs: those in which it had a warp there."""
