@@ -77,6 +77,7 @@ class RunningGrid:
             constant_bank_bytes=bank.nbytes,
             shared_start=0 if executable.uses_reserved_shared else executable.shared_start,
             shared_end=dynamic_end if spec.dynamic_shared_bytes else static_end,
+            reserved_shared_bytes=executable.shared_start,
             dynamic_shared_bytes=spec.dynamic_shared_bytes,
             local_bytes=executable.local_bytes,
             id=grid_id,

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from typing import TYPE_CHECKING
 
 from mgsim.isa.types import Type
+
+if TYPE_CHECKING:
+    from mgsim.isa.forms import Form
 
 
 class Work(StrEnum):
@@ -67,3 +72,7 @@ def simple_cost(type: Type) -> Cost:
     if "f16" in type.name:
         return Cost(Work.HALF)
     return Cost(Work.ALU, 2 if type.bits == 64 else 1)
+
+
+def by_width(work: Work, count: int, count_for_64_bits: int) -> Callable[[Form], Cost]:
+    return lambda form: Cost(work, count_for_64_bits if form.type().bits == 64 else count)

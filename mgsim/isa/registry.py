@@ -5,7 +5,7 @@
         return c + (maximum(a, b) - minimum(a, b))
 
 In the syntax, a word in capitals is a slot, whose choices are given by keyword, and any other word stands for itself.
-`?` makes either optional. Modifiers may come in any order; one that fits several slots takes the first free one.
+`?` makes either optional. Modifiers but types may come in any order, and each takes the first free slot it fits.
 A keyword may instead be a function from the form to a type, for operands whose type follows from the others.
 
 Results stand left of `=`, and are returned in that order. The function gets the others in their order:
@@ -107,14 +107,20 @@ class Definition:
     def match(self, modifiers: list[str]) -> dict[str, str] | None:
         """The word in each filled slot, if these modifiers fit the syntax."""
         chosen: dict[str, str] = {}
+        after_last_type = self.slots
         for word in modifiers:
-            slot = next((slot for slot in self.slots if word in slot.choices and slot.name not in chosen), None)
+            is_type = _TYPE.fullmatch(word)
+            candidates = after_last_type if is_type else self.slots
+            slot = next((slot for slot in candidates if word in slot.choices and slot.name not in chosen), None)
             if slot is None:
                 return None
+            if is_type:
+                after_last_type = self.slots[self.slots.index(slot) + 1 :]
             chosen[slot.name] = word
         return chosen if all(slot.optional or slot.name in chosen for slot in self.slots) else None
 
 
+_TYPE = re.compile(r"(?:[bsuf]|bf|tf|e\dm)\d+(?:x2)?")
 _PARAMETER = re.compile(r"(\|?)(\+?)([{\[#%]?)(\w+)(?::(\w+))?[}\]]?(\??)")
 
 

@@ -8,10 +8,12 @@ from typing import NamedTuple
 from mgsim.isa.context import Context
 from mgsim.isa.state import ENVIRONMENT_REGISTERS
 from mgsim.isa.types import F64, U32, U64
-from mgsim.isa.values import Value
+from mgsim.isa.values import Value, minimum
 
 GLOBAL_TIMER_STEP_NS = 32
 SHARED_SIZE_UNIT = 128
+RESERVED_SHARED_IN_USE = 288
+"""How many of the reserved bytes of shared memory the driver takes, as an H100 reports."""
 
 
 class Special(NamedTuple):
@@ -27,12 +29,16 @@ def _global_timer(ctx: Context) -> Value:
     return time_ns(ctx) & -GLOBAL_TIMER_STEP_NS
 
 
+def _zero(ctx: Context) -> Value:
+    return ctx.constant(U32, 0)
+
+
 def _own_bit(ctx: Context) -> Value:
     return 1 << ctx.lane_ids
 
 
 def _total_shared(ctx: Context) -> Value:
-    return ctx.grid.shared_end + (SHARED_SIZE_UNIT - 1) & -SHARED_SIZE_UNIT
+    return ctx.grid.shared_end - ctx.grid.reserved_shared_bytes + (SHARED_SIZE_UNIT - 1) & -SHARED_SIZE_UNIT
 
 
 def _along(axis: int) -> dict[str, Callable[[Context], Value]]:
@@ -57,7 +63,7 @@ _STEADY: dict[str, Callable[[Context], Value]] = {
     **_along(0),
     **_along(1),
     **_along(2),
-    **{name.replace(".x", ".w"): lambda ctx: ctx.constant(U32, 0) for name in _along(0)},
+    **{name.replace(".x", ".w"): _zero for name in _along(0)},
     **{f"%envreg{number}": _environment(number) for number in range(ENVIRONMENT_REGISTERS)},
     "%laneid": lambda ctx: ctx.lane_ids,
     "%lanemask_eq": _own_bit,
@@ -75,6 +81,11 @@ _STEADY: dict[str, Callable[[Context], Value]] = {
     "%is_explicit_cluster": lambda ctx: ctx.grid.is_explicit_cluster != 0,
     "%dynamic_smem_size": lambda ctx: ctx.grid.dynamic_shared_bytes,
     "%total_smem_size": _total_shared,
+    "%aggr_smem_size": lambda ctx: ctx.grid.shared_end,
+    **{f"%reserved_smem_offset_{part}": _zero for part in ("begin", "0", "1")},
+    "%reserved_smem_offset_end": lambda ctx: minimum(ctx.grid.reserved_shared_bytes, RESERVED_SHARED_IN_USE),
+    "%reserved_smem_offset_cap": lambda ctx: ctx.grid.reserved_shared_bytes,
+    "%current_graph_exec": _zero,  # No kernel is part of a device graph.
 }
 _TIMES: dict[str, Callable[[Context], Value]] = {
     "%clock": lambda ctx: ctx.port.cycle.to(U32),

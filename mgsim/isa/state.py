@@ -131,6 +131,7 @@ class Grid(Struct):
     constant_bank_bytes: i64
     shared_start: i64
     shared_end: i64
+    reserved_shared_bytes: i64
     dynamic_shared_bytes: i64
     local_bytes: i64
     id: i64

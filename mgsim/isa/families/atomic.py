@@ -17,14 +17,16 @@ from mgsim.isa.floats import canonical, elements, flush, format_of
 from mgsim.isa.forms import Form
 from mgsim.isa.registry import Effect, instruction
 from mgsim.isa.state import SHARED_WINDOW, WINDOW_BYTES, Direction, Space
-from mgsim.isa.types import F32, F64, PRED, U64
-from mgsim.isa.values import Value, maximum, minimum, pack, select, split
+from mgsim.isa.types import BITS, F32, F64, PRED, U64, Type
+from mgsim.isa.values import Value, maximum, minimum, pack, select
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def combine(ctx: Context, name: str, old: Value, b: Value, flushes: Value | None = None) -> Value:
-    """What an atomic operation leaves in memory. Sums of f32 lose their subnormals where `flushes` holds."""
+def combine(ctx: Context, name: str, old: Value, b: Value, is_global: Value) -> Value:
+    """What an atomic operation leaves in memory. The L2 cache has adders of its own, which flush f32 subnormals
+    and pass f64 NaNs on unchanged.
+    """
     if name == "exch":
         return b
     if name in BOOLEAN:
@@ -38,9 +40,10 @@ def combine(ctx: Context, name: str, old: Value, b: Value, flushes: Value | None
             return in_halves(ctx, Value.__add__, old, b)
         return pack([extreme(name, format_of(b.type), x, y) for x, y in zip(elements(old), elements(b), strict=True)])
     if old.type == F32:
-        return canonical(old + b if flushes is None else select(flushes, flush(flush(old) + flush(b)), old + b))
+        return canonical(select(is_global, flush(flush(old) + flush(b)), old + b))
     if old.type == F64:
-        return with_f64_nans(ctx, old + b, b, old)
+        total = with_f64_nans(ctx, old + b, old, b)
+        return select(is_global, select(b != b, b, select(old != old, old, total)), total)
     return old + b if name == "add" else minimum(old, b) if name == "min" else maximum(old, b)
 
 
@@ -79,7 +82,7 @@ _ATOM: dict[str, Any] = {"ORDER": "relaxed acquire release acq_rel", "effect": E
 _RED: dict[str, Any] = {"ORDER": "relaxed release", "effect": Effect.ORDERED, **_COMMON}
 
 
-def _atom_and_red(ending: str, **slots: str) -> Callable[[F], F]:
+def _atom_and_red(ending: str, **slots: Any) -> Callable[[F], F]:
     def register(emit: F) -> F:
         operands = "[address], {b}, policy:u64?"
         instruction(f"atom.{_MODIFIERS}.{ending}", f"{{d}} = {operands}", when=_vector_suits, **_ATOM | slots)(emit)
@@ -102,21 +105,29 @@ def reduce(ctx: Context, address: Value, b: list[Value], policy: Value | None) -
     return _update(ctx, address, b, len(b), change)
 
 
-def _words(value: Value) -> list[Value]:
-    return split(value, U64) if value.type.bits > U64.bits else [value]
+def _word(form: Form) -> Type:
+    """A .b128 register is a vector of two halves."""
+    return U64 if form["T"] == "b128" else form.type()
 
 
-@instruction(f"atom.{_MODIFIERS}.T", "d = [address], b, policy:u64?", OP="exch", T="b32 b64 b128", **_ATOM)
-def exchange(ctx: Context, address: Value, b: Value, policy: Value | None) -> Value:
-    return pack(_update(ctx, address, _words(b), len(_words(b)), lambda old, new, is_global: new))
+def _words_suit(form: Form) -> bool:
+    return all(form.length(operand) in (0, form.type().bits // _word(form).bits) for operand in "dbc")
 
 
-@instruction(f"atom.{_MODIFIERS}.T", "d = [address], b, c, policy:u64?", OP="cas", T="b16 b32 b64 b128", **_ATOM)
-def compare_and_swap(ctx: Context, address: Value, b: Value, c: Value, policy: Value | None) -> Value:
-    count = len(_words(b))
+_SWAP: dict[str, Any] = {"E": _word, "when": _words_suit, **_ATOM}
 
+
+@instruction(f"atom.{_MODIFIERS}.T", "{d:E} = [address], {b:E}, policy:u64?", OP="exch", T="b32 b64 b128", **_SWAP)
+def exchange(ctx: Context, address: Value, b: list[Value], policy: Value | None) -> list[Value]:
+    return _update(ctx, address, b, len(b), lambda old, new, is_global: new)
+
+
+@instruction(
+    f"atom.{_MODIFIERS}.T", "{d:E} = [address], {b:E}, {c:E}, policy:u64?", OP="cas", T=f"{BITS} b128", **_SWAP
+)
+def compare_and_swap(ctx: Context, address: Value, b: list[Value], c: list[Value], policy: Value | None) -> list[Value]:
     def change(old: list[Value], operands: list[Value], is_global: Value) -> list[Value]:
-        matches = pack(old) == pack(operands[:count])
-        return [select(matches, new, kept) for new, kept in zip(operands[count:], old, strict=True)]
+        matches = pack(old) == pack(operands[: len(b)])
+        return [select(matches, new, kept) for new, kept in zip(operands[len(b) :], old, strict=True)]
 
-    return pack(_update(ctx, address, _words(b) + _words(c), count, change))
+    return _update(ctx, address, b + c, len(b), change)

@@ -3,36 +3,34 @@
 from __future__ import annotations
 
 from mgsim.isa.context import Context
-from mgsim.isa.costs import Cost, Work
+from mgsim.isa.costs import Cost, Work, by_width
 from mgsim.isa.families.logic import shift_left, shift_right
-from mgsim.isa.forms import Form
 from mgsim.isa.registry import instruction
 from mgsim.isa.types import U32, Type
 from mgsim.isa.values import Value, intrinsic, minimum, select
 
 NOT_FOUND = -1
+_COUNT_COST = by_width(Work.BIT_COUNT, 1, 2)
+_FIELD_COST = by_width(Work.ALU, 2, 6)
+"""With the usual constant position and length."""
 
 
-def _count_cost(form: Form) -> Cost:
-    return Cost(Work.BIT_COUNT, form.type().bits // 32)
-
-
-@instruction("popc.T", "d:u32 = a", T="b32 b64", cost=_count_cost)
+@instruction("popc.T", "d:u32 = a", T="b32 b64", cost=_COUNT_COST)
 def popc(ctx: Context, a: Value) -> Value:
     return intrinsic("ctpop", a).to(U32)
 
 
-@instruction("clz.T", "d:u32 = a", T="b32 b64", cost=_count_cost)
+@instruction("clz.T", "d:u32 = a", T="b32 b64", cost=_COUNT_COST)
 def clz(ctx: Context, a: Value) -> Value:
     return intrinsic("ctlz", a, flag=False).to(U32)
 
 
-@instruction("brev.T", "d = a", T="b32 b64", cost=_count_cost)
+@instruction("brev.T", "d = a", T="b32 b64", cost=_COUNT_COST)
 def brev(ctx: Context, a: Value) -> Value:
     return intrinsic("bitreverse", a)
 
 
-@instruction("bfind.shiftamt?.T", "d:u32 = a", T="u32 u64 s32 s64", cost=_count_cost)
+@instruction("bfind.shiftamt?.T", "d:u32 = a", T="u32 u64 s32 s64", cost=_COUNT_COST)
 def bfind(ctx: Context, a: Value) -> Value:
     a = select(a < 0, ~a, a)
     zeros = clz(ctx, a)
@@ -70,17 +68,13 @@ def _extend(a: Value, length: Value) -> Value:
     return shift_right(shift_left(a, unused), unused)
 
 
-def _field_cost(form: Form) -> Cost:
-    return Cost(Work.ALU, form.type().bits // 16)
-
-
-@instruction("bfe.T", "d = a, position:u32, length:u32", T="u32 u64 s32 s64", cost=_field_cost)
+@instruction("bfe.T", "d = a, position:u32, length:u32", T="u32 u64 s32 s64", cost=_FIELD_COST)
 def bfe(ctx: Context, a: Value, position: Value, length: Value) -> Value:
     position, length = _field(ctx, position, length)
     return _extend(shift_right(a, position), length)
 
 
-@instruction("bfi.T", "f = a, b, position:u32, length:u32", T="b32 b64", cost=_field_cost)
+@instruction("bfi.T", "f = a, b, position:u32, length:u32", T="b32 b64", cost=_FIELD_COST)
 def bfi(ctx: Context, a: Value, b: Value, position: Value, length: Value) -> Value:
     position, length = _field(ctx, position, length)
     field = shift_left(_low_bits(ctx, a.type, length), position)

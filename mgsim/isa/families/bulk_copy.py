@@ -48,10 +48,10 @@ def _transfer(ctx: Context, lane: Value, destination: Value, source: Value, size
 
 def _reduce_into(ctx: Context, targets: Cells) -> None:
     type, pointers = ctx.type(), ctx.table(targets.host_pointers)
-    count, flushes = PIECE_BYTES // type.nbytes, ctx.constant(PRED, True)
+    count, is_global = PIECE_BYTES // type.nbytes, ctx.constant(PRED, True)
     with ctx.each_lane(targets.mask) as piece:
         operand = ctx.load(ctx.port.buffer.host_address + piece.to(U64) * PIECE_BYTES, type, count)
-        ctx.store(pointers[piece], combine(ctx, ctx["OP"], ctx.load(pointers[piece], type, count), operand, flushes))
+        ctx.store(pointers[piece], combine(ctx, ctx["OP"], ctx.load(pointers[piece], type, count), operand, is_global))
 
 
 def _reductions(syntax: str, types_by_operation: dict[str, str], operands: str, **keywords: Any) -> Callable[[F], F]:
@@ -139,7 +139,7 @@ def st_async(ctx: Context, address: Value, data: list[Value], barrier: Value) ->
 def red_async(ctx: Context, address: Value, b: Value, barrier: Value) -> None:
     space, type = SPACES[ctx["SPACE"]], ctx.type()
     pointers = ctx.table(locate(ctx, space, address, type.nbytes, Direction.ATOMIC).host_pointers)
-    operands = ctx.table(b)
+    operands, is_global = ctx.table(b), ctx.constant(PRED, False)
     with ctx.each_lane() as lane:
-        ctx.store(pointers[lane], combine(ctx, ctx["OP"], ctx.load(pointers[lane], type), operands[lane]))
+        ctx.store(pointers[lane], combine(ctx, ctx["OP"], ctx.load(pointers[lane], type), operands[lane], is_global))
     complete_bytes(ctx, space, barrier, ctx.constant(U32, type.nbytes))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from mgsim.isa.context import Context
-from mgsim.isa.costs import Cost, Work, simple_cost
+from mgsim.isa.costs import Cost, Work, by_width, simple_cost
 from mgsim.isa.families.logic import BOOLEAN
 from mgsim.isa.floats import FORMATS, decode, elements, flush, format_of
 from mgsim.isa.forms import Form
@@ -48,7 +48,9 @@ def _combined(ctx: Context, outcome: Value, c: Value | None) -> Value:
 
 
 def _compare_cost(form: Form) -> Cost:
-    return Cost(Work.ALU) if form.type() == F32 else simple_cost(form.type())
+    """`set` takes a selection as well."""
+    cost = Cost(Work.ALU) if form.type() == F32 else simple_cost(form.type())
+    return Cost(cost.work, cost.count + (form.mnemonic == "set" and cost.work == Work.ALU))
 
 
 def _comparison(syntax: str, results: str, types: str, **keywords: Any) -> Callable[[F], F]:
@@ -93,11 +95,7 @@ def set_(ctx: Context, a: Value, b: Value, c: Value | None = None) -> Value:
     return pack([select(_combined(ctx, outcome, c), true, 0, part) for outcome in outcomes])
 
 
-def _select_cost(form: Form) -> Cost:
-    return Cost(Work.ALU, 2 if form.type().bits == 64 else 1)
-
-
-@instruction("selp.T", "d = a, b, c:pred", T=_SELECTED, cost=_select_cost)
+@instruction("selp.T", "d = a, b, c:pred", T=_SELECTED, cost=by_width(Work.ALU, 1, 2))
 def selp(ctx: Context, a: Value, b: Value, c: Value) -> Value:
     return select(c, a, b)
 

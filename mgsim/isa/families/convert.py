@@ -7,29 +7,35 @@ from typing import Any
 from mgsim.isa import rounding
 from mgsim.isa.context import Context
 from mgsim.isa.costs import Cost, Work
-from mgsim.isa.families.floating import with_f64_nans
 from mgsim.isa.floats import (
     ROUNDINGS,
     SINGLE,
     TF32_PADDING,
+    Format,
     canonical,
     decode,
     elements,
     encode,
     flush,
     format_of,
+    is_finite,
     rectify,
     saturate,
 )
 from mgsim.isa.forms import Form
 from mgsim.isa.registry import instruction
-from mgsim.isa.types import F32, F64, FLOATS, INTEGERS, U32, U64, Type
+from mgsim.isa.types import F32, F64, FLOATS, INTEGERS, U32, U64, Type, unsigned
 from mgsim.isa.values import Value, intrinsic, maximum, minimum, pack, select
 
 ALL_INTEGERS = f"u8 s8 {INTEGERS}"
 ALL_FLOATS = f"f16 bf16 {FLOATS}"
 FP8_PAIRS = "e4m3x2 e5m2x2"
 _TO_WHOLE = {"rni": "rint", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
+_QUICK_CONVERSIONS = {
+    **dict.fromkeys([("f32", "f16"), ("f16", "f16"), ("bf16", "bf16")], Work.HALF),
+    **dict.fromkeys([("f32", "s32"), ("f32", "u32"), ("f16", "f32"), ("bf16", "f32")], Work.ALU),
+    ("f32", "f32"): Work.FP32,
+}
 
 
 def _integer_cost(form: Form) -> Work:
@@ -39,17 +45,14 @@ def _integer_cost(form: Form) -> Work:
 
 
 def _float_cost(form: Form) -> Work:
-    types = form["D"], form["T"]
-    if form.type("D").bits == 64 or form.type().bits == 64:
+    """Conversions are slow, but for the commonest ones between 32 bits and fewer."""
+    if _only_moves_bits(form):
+        return Work.MOVE
+    if 64 in (form.type("D").bits, form.type().bits):
         return Work.CONVERT_64
-    if form["WHOLE"]:
+    if form["WHOLE"] or form["ROUND"] in ("rm", "rp"):
         return Work.CONVERT
-    if types in (("f32", "f16"), ("f16", "f16")):
-        return Work.HALF
-    if types == ("f32", "f32"):
-        return Work.FP32
-    has_own_instruction = form["ROUND"] in ("rn", "rz") and types in (("f32", "s32"), ("f32", "u32"))
-    return Work.ALU if has_own_instruction or types == ("f32", "bf16") else Work.CONVERT
+    return _QUICK_CONVERSIONS.get((form["D"], form["T"]), Work.CONVERT)
 
 
 _FLOAT: dict[str, Any] = {"ROUND": ROUNDINGS, "WHOLE": " ".join(_TO_WHOLE), "cost": _float_cost}
@@ -66,9 +69,9 @@ def integer_to_integer(ctx: Context, a: Value) -> Value:
 
 
 def _number(ctx: Context, a: Value) -> Value:
-    """A floating-point source as an f32 or f64."""
+    """A floating-point source as an f32 or f64. The hardware cannot flush one on its way to f16."""
     number = a if a.type.is_float else decode(a, format_of(a.type))
-    return flush(number) if ctx.has("ftz") and a.type == F32 else number
+    return canonical(flush(number)) if ctx.has("ftz") and number.type == F32 and ctx["D"] != "f16" else number
 
 
 @instruction("cvt.WHOLE.ftz?.sat?.D.T", "d:D = a", D=ALL_INTEGERS, T=ALL_FLOATS, **_FLOAT)
@@ -105,33 +108,63 @@ def integer_to_float(ctx: Context, a: Value) -> Value:
     )
 
 
-@instruction("cvt.WHOLE?.ftz?.sat?.D.T", "d:D = a", D=ALL_FLOATS, T=ALL_FLOATS, **_FLOAT)
+def _only_moves_bits(form: Form) -> bool:
+    return form.opcode in ("cvt.f32.f32", "cvt.f64.f64") or (form["D"], form["T"], form["ftz"]) == ("f32", "bf16", "")
+
+
+def _keeps_value(form: Form) -> bool:
+    return form.type("D").bits >= form.type().bits
+
+
+def _keeps_type(form: Form) -> bool:
+    return form["D"] == form["T"]
+
+
+def _payload_nan(number: Value, format: Format) -> Value:
+    """A NaN in another format, with the same sign and leading bits, made quiet."""
+    source, word = format_of(number.type), number.bits.to(U64)
+    fraction = (word << U64.bits - source.fraction_bits) >> U64.bits - format.fraction_bits
+    sign = word >> source.width - 1 << format.width - 1
+    return (sign | format.infinity | format.quiet_bit | fraction).to(unsigned(format.width))
+
+
+@instruction("cvt.ftz?.sat?.D.T", "d:D = a", D=ALL_FLOATS, T=ALL_FLOATS, when=_keeps_value, **_FLOAT)
+@instruction("cvt.WHOLE.ftz?.sat?.D.T", "d:D = a", D=ALL_FLOATS, T=ALL_FLOATS, when=_keeps_type, **_FLOAT)
 @instruction("cvt.ROUND.ftz?.sat?.D.T", "d:D = a", D=ALL_FLOATS, T=ALL_FLOATS, **_FLOAT)
 @instruction("cvt.ROUND.relu?.satfinite?.D.T", "d:D = a", D="f16 bf16", T="f32", **_FLOAT)
 def float_to_float(ctx: Context, a: Value) -> Value:
     number = _number(ctx, a)
+    if _only_moves_bits(ctx.form):
+        return number
     d = _rounded(ctx, intrinsic(_TO_WHOLE[ctx["WHOLE"]], number) if ctx["WHOLE"] else number)
-    if d.type == F64 and a.type == F64:
-        return with_f64_nans(ctx, d, a)
+    if F64 in (a.type, d.type) and not ctx.has("sat"):
+        return select(number != number, _payload_nan(number, format_of(ctx.type("D"))), d.bits)
     return canonical(d) if d.type == F32 else d
 
 
 @instruction("cvt.ROUND.relu?.satfinite?.D.T", "d:D = a, b", ROUND="rn rz", D="f16x2 bf16x2", T="f32", cost=Work.ALU)
-@instruction("cvt.ROUND.relu?.satfinite.D.T", "d:D = a, b", ROUND="rn", D=FP8_PAIRS, T="f32", cost=Work.CONVERT)
+@instruction("cvt.ROUND.relu?.satfinite.D.T", "d:D = a, b", ROUND="rn", D=FP8_PAIRS, T="f32", cost=Work.ALU)
 def floats_to_pair(ctx: Context, a: Value, b: Value) -> Value:
     return pack([_rounded(ctx, b), _rounded(ctx, a)])
 
 
-@instruction("cvt.ROUND.relu?.satfinite.D.T", "d:D = a", ROUND="rn", D=FP8_PAIRS, T="f16x2", cost=Work.CONVERT)
-@instruction("cvt.ROUND.relu?.D.T", "d:D = a", ROUND="rn", D="f16x2", T=FP8_PAIRS, cost=Work.CONVERT)
+@instruction("cvt.ROUND.relu?.satfinite.D.T", "d:D = a", ROUND="rn", D=FP8_PAIRS, T="f16x2", cost=Work.ALU)
+@instruction("cvt.ROUND.relu?.D.T", "d:D = a", ROUND="rn", D="f16x2", T=FP8_PAIRS, cost=Work.ALU)
 def pair_to_pair(ctx: Context, a: Value) -> Value:
     return pack([_rounded(ctx, decode(bits, format_of(a.type))) for bits in elements(a)])
 
 
-@instruction("cvt.ROUND.satfinite?.D.T", "d:D = a", ROUND="rna", D="tf32", T="f32", cost=Cost(Work.ALU, 2))
 @instruction("cvt.ROUND.relu?.satfinite?.D.T", "d:D = a", ROUND="rn rz", D="tf32", T="f32", cost=Work.ALU)
 def to_tf32(ctx: Context, a: Value) -> Value:
     return _rounded(ctx, a) << TF32_PADDING
+
+
+@instruction("cvt.rna.satfinite?.D.T", "d:D = a", D="tf32", T="f32", cost=Cost(Work.ALU, 3))
+def to_tf32_ties_away(ctx: Context, a: Value) -> Value:
+    """This is integer arithmetic on the hardware too, and it can make a NaN into a number."""
+    unit = 1 << TF32_PADDING
+    d = select(is_finite(a), a.bits + unit // 2, a.bits) & -unit
+    return select(is_finite(d.viewed_as(F32)), d, d - unit) if ctx.has("satfinite") else d
 
 
 @instruction("cvt.pack.sat.D.T", "d:u32 = a, b", D="u16 s16", T="s32", cost=Work.ALU)

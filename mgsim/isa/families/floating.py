@@ -34,12 +34,11 @@ def _evaluate(ctx: Context, operation: Callable[..., Value], *operands: Value, s
     """Applies the modifiers. Doubling the operands at the positions in `scaling` must double the result."""
     mode = ctx["ROUND"] or "rn"
     if ctx.type() == F64:
-        return with_f64_nans(ctx, operation(*operands, mode), *reversed(operands))
+        by_priority = operands if operation is rounding.divide else (*operands[1:], operands[0])
+        return with_f64_nans(ctx, operation(*operands, mode), *by_priority)
     if ctx.has("ftz"):
         operands = tuple(map(flush, operands))
-    result = operation(*operands, mode)
-    if ctx.has("ftz"):
-        result = flush(result)
+    result = flush(operation(*operands, mode)) if ctx.has("ftz") else operation(*operands, mode)
     if ctx.has("ftz") and scaling:
         # A result that reached the normal range only because subnormals round coarsely is flushed too.
         doubled = operation(*(x + x if i in scaling else x for i, x in enumerate(operands)), mode)
@@ -80,8 +79,10 @@ def div(ctx: Context, a: Value, b: Value) -> Value:
 
 
 @instruction("rcp.ROUND.ftz?.T", "d = a", cost=Work.DIVIDE_FP32, **_F32)
+@instruction("rcp.ROUND.ftz.T", "d = a", cost=Work.DIVIDE_FP64, **_F64)
 @instruction("rcp.ROUND?.T", "d = a", cost=Work.DIVIDE_FP64, **_F64)
 def rcp(ctx: Context, a: Value) -> Value:
+    """ptxas accepts `.ftz` with f64, and ignores it."""
     return div(ctx, ctx.constant(a.type, 1).broadcast(), a)
 
 

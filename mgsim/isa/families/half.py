@@ -9,10 +9,11 @@ from mgsim.isa.context import Context
 from mgsim.isa.floats import HALF, decode, elements, encode, format_of, rectify, saturate
 from mgsim.isa.registry import instruction
 from mgsim.isa.rounding import odd_sum
-from mgsim.isa.types import F32, F64
-from mgsim.isa.values import Value, pack
+from mgsim.isa.types import F32, F64, U16
+from mgsim.isa.values import Value, pack, select, split
 
 F16S, BF16S = "f16 f16x2", "bf16 bf16x2"
+OUT_OF_BOUNDS_NAN = 0x7FF7
 
 
 def in_halves(ctx: Context, operation: Callable[..., Value], *operands: Value) -> Value:
@@ -42,7 +43,17 @@ def arithmetic(ctx: Context, a: Value, b: Value) -> Value:
 @instruction("fma.rn.ftz?.LIMIT?.T", "d = a, b, c", LIMIT="sat relu", T=F16S)
 @instruction("fma.rn.relu?.T", "d = a, b, c", T=BF16S)
 def fma(ctx: Context, a: Value, b: Value, c: Value) -> Value:
-    holds_product = F32 if format_of(a.type) is HALF else F64
-    return in_halves(
-        ctx, lambda a, b, c: odd_sum(a.to(holds_product) * b.to(holds_product), c.to(holds_product)), a, b, c
-    )
+    exact = F32 if format_of(a.type) is HALF else F64  # for a product
+    return in_halves(ctx, lambda a, b, c: odd_sum(a.to(exact) * b.to(exact), c.to(exact)), a, b, c)
+
+
+@instruction("fma.rn.oob.LIMIT?.T", "d = a, b, c", LIMIT="sat relu", T=F16S)
+@instruction("fma.rn.oob.relu?.T", "d = a, b, c", T=BF16S)
+def fma_within_bounds(ctx: Context, a: Value, b: Value, c: Value) -> Value:
+    """Gives 0 if a factor is the NaN that pads tensors."""
+    format = format_of(a.type)
+
+    def one(a: Value, b: Value, d: Value) -> Value:
+        return select((format.magnitude(a) == OUT_OF_BOUNDS_NAN) | (format.magnitude(b) == OUT_OF_BOUNDS_NAN), 0, d)
+
+    return pack(list(map(one, elements(a), elements(b), split(fma(ctx, a, b, c), U16))))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from mgsim.isa.context import Context
-from mgsim.isa.costs import Cost, Work
+from mgsim.isa.costs import Cost, Work, by_width
 from mgsim.isa.floats import DOUBLE
 from mgsim.isa.forms import Form
 from mgsim.isa.registry import instruction
@@ -22,7 +22,7 @@ def _halves(value: Value) -> list[Value]:
 
 
 @instruction("add.T", "d = a, b", T=INTEGERS)
-@instruction("add.sat.T", "d = a, b", T="s32")
+@instruction("add.sat.T", "d = a, b", T="s32", cost=Cost(Work.ALU, 5))
 def add(ctx: Context, a: Value, b: Value) -> Value:
     return intrinsic("sadd.sat", a, b) if ctx.has("sat") else a + b
 
@@ -33,12 +33,12 @@ def add_pairs(ctx: Context, a: Value, b: Value) -> Value:
 
 
 @instruction("sub.T", "d = a, b", T=INTEGERS)
-@instruction("sub.sat.T", "d = a, b", T="s32")
+@instruction("sub.sat.T", "d = a, b", T="s32", cost=Cost(Work.ALU, 5))
 def sub(ctx: Context, a: Value, b: Value) -> Value:
     return intrinsic("ssub.sat", a, b) if ctx.has("sat") else a - b
 
 
-@instruction("abs.T", "d = a", T=SIGNED)
+@instruction("abs.T", "d = a", T=SIGNED, cost=by_width(Work.ALU, 1, 5))
 def abs_(ctx: Context, a: Value) -> Value:
     return select(a < 0, -a, a)
 
@@ -48,12 +48,7 @@ def neg(ctx: Context, a: Value) -> Value:
     return -a
 
 
-def _extreme_cost(form: Form) -> Cost:
-    """With 64 bits, it takes two comparisons and two selections."""
-    return Cost(Work.ALU, 4 if form.type().bits == 64 else 1)
-
-
-@instruction("OP.T", "d = a, b", OP="min max", T=INTEGERS, cost=_extreme_cost)
+@instruction("OP.T", "d = a, b", OP="min max", T=INTEGERS, cost=by_width(Work.ALU, 1, 4))
 @instruction("OP.relu.T", "d = a, b", OP="min max", T="s32")
 def min_max(ctx: Context, a: Value, b: Value) -> Value:
     d = minimum(a, b) if ctx.form.mnemonic == "min" else maximum(a, b)
@@ -66,7 +61,7 @@ def min_max_pairs(ctx: Context, a: Value, b: Value) -> Value:
     return pack([min_max(ctx, x, y) for x, y in zip(_halves(a), _halves(b), strict=True)])
 
 
-@instruction("sad.T", "d = a, b, c", T=INTEGERS)
+@instruction("sad.T", "d = a, b, c", T=INTEGERS, cost=by_width(Work.ALU, 1, 10))
 def sad(ctx: Context, a: Value, b: Value, c: Value) -> Value:
     return c + (maximum(a, b) - minimum(a, b))
 
@@ -89,7 +84,7 @@ def _high_product(a: Value, b: Value) -> Value:
 
 def _multiply_cost(form: Form) -> Cost:
     if form.type().bits == 64:
-        return Cost(Work.MULTIPLY_64, 2 if form.has("hi") else 1)
+        return Cost(Work.MULTIPLY_64, 3 if form.has("hi") else 1)
     return Cost(Work.MULTIPLY if form.has("lo") or form.type().bits == 16 else Work.MULTIPLY_WIDE)
 
 
@@ -113,7 +108,7 @@ def mad(ctx: Context, a: Value, b: Value, c: Value) -> Value:
 
 def _multiply_24_cost(form: Form) -> Cost:
     """There is no such multiplier: two more instructions cut the operands down."""
-    return Cost(Work.MULTIPLY, 3 if form.has("lo") else 4)
+    return Cost(Work.MULTIPLY, 3 if form.has("lo") else 5)
 
 
 @instruction("mul24.HALF.T", "d = a, b", HALF="lo hi", T=WORDS, cost=_multiply_24_cost)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 
 from mgsim.isa.context import Context
-from mgsim.isa.costs import Work
+from mgsim.isa.costs import Work, by_width
 from mgsim.isa.registry import instruction
 from mgsim.isa.types import BITS, INTEGERS, S32, U8, U32
 from mgsim.isa.values import Value, intrinsic, minimum, pack, select
 
-BOOLEAN: dict[str, Callable[[Value, Value], Value]] = {"and": Value.__and__, "or": Value.__or__, "xor": Value.__xor__}
+BOOLEAN: dict[str, Callable[[Value, Value], Value]] = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 
 
 @instruction("OP.T", "d = a, b", OP="and or xor", T=f"pred {BITS}")
@@ -23,7 +24,7 @@ def not_(ctx: Context, a: Value) -> Value:
     return ~a
 
 
-@instruction("cnot.T", "d = a", T=BITS)
+@instruction("cnot.T", "d = a", T=BITS, cost=by_width(Work.ALU, 2, 4))
 def cnot(ctx: Context, a: Value) -> Value:
     return (a == 0).to(a.type)
 
