@@ -22,6 +22,7 @@ class GpuSystemConfig:
     copy_channels: int = between(1, 1024)
     highest_priority: int = between(-100, 0)
     launch_interval_ns: float = non_negative()
+    child_launch_cycles: int = non_negative()
     kernel_gap_ns: float = non_negative()
     event_ns: float = non_negative()
     hand_over_ns: float = non_negative()

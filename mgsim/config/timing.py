@@ -105,6 +105,10 @@ class L1Config(CacheConfig):
 
 @dataclass
 class TextureConfig:
+    fetches_per_cycle: float = between(0.001, 1000)
+    full_rate_texel_bytes: int = power_of_two(1, 16)
+    latency_cycles: int = cycles()
+    queue_cycles: int = cycles()
     sector_rows: int = power_of_two(1, 64)
     line_rows: int = power_of_two(1, 64)
 

@@ -35,6 +35,7 @@ class Executable:
         self.variables = {base for base in bases if isinstance(base, ptx.Variable)}
         """Those that it names."""
         self.uses_textures = any(operation.cost.work is Work.TEXTURE for operation in program.operations)
+        self.calls_runtime = any(operation.cost.work is Work.SERVICE for operation in program.operations)
         self._offsets = parameters.offsets | self._lay_out_shared()
         self.local_bytes = self._local_bytes()
         self.constants = ConstantPool(self._address_of, parameters.offsets)

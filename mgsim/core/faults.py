@@ -42,14 +42,19 @@ def _block_index(block: Block) -> tuple[int, ...]:
 
 
 def fault_error(spec: LaunchSpec, warp: Warp, fault: Fault) -> Error:
-    kind, program = FaultKind(fault.kind), spec.executable.program
+    kind = FaultKind(fault.kind)
     if kind == FaultKind.DEADLOCK:
         return _deadlock_error(spec, warp)
     event = _EVENTS.get(kind) or _bad_access(spec, warp, fault)
-    message = f"kernel '{program.kernel.name}', {thread_name(spec, warp, fault.lane)}: {event}"
-    if source := program.operations[warp.pc].origin.source:
+    return fault_in(spec, warp, fault.lane, warp.pc, event, kind.name.lower())
+
+
+def fault_in(spec: LaunchSpec, warp: Warp, lane: int, pc: int, event: str, kind: str) -> KernelFault:
+    program = spec.executable.program
+    message = f"kernel '{program.kernel.name}', {thread_name(spec, warp, lane)}: {event}"
+    if source := program.operations[pc].origin.source:
         message += f"; from {program.module.source_files.get(source.file, 'its source')}:{source.line}"
-    return KernelFault(message, place_of(spec, warp.pc), kind.name.lower())
+    return KernelFault(message, place_of(spec, pc), kind)
 
 
 def _bad_access(spec: LaunchSpec, warp: Warp, fault: Fault) -> str:

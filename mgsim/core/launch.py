@@ -36,6 +36,8 @@ class LaunchSpec:
     cluster: Dim3 = ONE
     cooperative: bool = False
     textures: Bindings | None = None
+    environment: tuple[int, ...] = ()
+    """The first of the `%envreg` registers; the others are 0."""
 
 
 class RunningGrid:
@@ -88,6 +90,7 @@ class RunningGrid:
             threads_per_block=threads,
             warps_per_block=-(-threads // WARP_SIZE),
             blocks_per_cluster=math.prod(spec.cluster),
+            environment=spec.environment,
             thread_ids=_thread_ids(spec.block),
         )
 

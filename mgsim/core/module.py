@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from mgsim.config import MachineConfig
 from mgsim.core.executable import Executable
 from mgsim.core.memory import AddressSpace, Allocation
@@ -57,6 +59,13 @@ class LoadedModule:
 
     def function_address(self, name: str) -> int:
         return self._code.address + FUNCTION_SPACING * self._function_numbers[self.program.functions[name]]
+
+    def function_at(self, address: int) -> ptx.Function | None:
+        return self._functions_by_address.get(address)
+
+    @cached_property
+    def _functions_by_address(self) -> dict[int, ptx.Function]:
+        return {self.function_address(name): function for name, function in self.program.functions.items()}
 
     def _allocate(self, variable: ptx.Variable) -> Allocation:
         alignment = max(variable.alignment, SMALLEST_ALIGNMENT)

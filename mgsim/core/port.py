@@ -5,7 +5,7 @@ from __future__ import annotations
 from mgsim.config import GpuConfig
 from mgsim.core.memory import AddressSpace
 from mgsim.core.resolver import resolve
-from mgsim.isa.state import Port
+from mgsim.isa.state import Port, ServiceCall
 
 
 def make_port(config: GpuConfig, memory: AddressSpace, gpu: int) -> Port:
@@ -14,6 +14,7 @@ def make_port(config: GpuConfig, memory: AddressSpace, gpu: int) -> Port:
         regions=memory.regions,
         peers=memory.peers_of(gpu),
         host_outboxes=memory.outboxes,
+        calls=ServiceCall.array(config.num_sms * config.limits.warps_per_sm),
         gpu=gpu,
         ns_per_cycle=1000 / config.clock_mhz,
         num_sms=config.num_sms,

@@ -15,6 +15,7 @@ from mgsim.lowering import textures
 from mgsim.lowering.calls import Call, area_of, read_call, size_of
 from mgsim.lowering.layout import lay_out, round_up
 from mgsim.lowering.routine import ARGUMENTS, FREE, LINK, STACK, BasicBlock, Routine, synthesize, temporary
+from mgsim.lowering.runtime import service_for
 from mgsim.ptx import program as ptx
 
 MOVE = Cost(Work.MOVE)
@@ -227,8 +228,12 @@ class _Builder:
         self._start_block(after)
 
     def _enter(self, call: Call, area: ptx.Register) -> None:
-        if undefined := [callee.name for callee in call.callees if callee.parse_body is None]:
-            raise UnsupportedError(f"{undefined[0]} is not defined in this module, and other modules are not linked")
+        if undefined := [callee for callee in call.callees if callee.parse_body is None]:
+            service = service_for(undefined[0])
+            if not isinstance(call.target, ptx.FunctionName):
+                raise UnsupportedError(f"an indirect call of the device runtime's {service.name} is not supported")
+            self._emit("mgsim.request", area)
+            return
         labels, back = tuple(self.entries[callee] for callee in call.callees), ptx.Label("back")
         target: ptx.Operand = labels[0]
         if not isinstance(call.target, ptx.FunctionName):

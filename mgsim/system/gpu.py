@@ -13,6 +13,7 @@ from mgsim.core.textures.table import TextureObjects
 from mgsim.system.channel import Channel
 from mgsim.system.interconnect.remote import RemoteAccess
 from mgsim.system.operation import Operation
+from mgsim.system.runtime.server import Server
 from mgsim.system.units import NEVER, ps
 from mgsim.timing.engine import Engine, GridRun
 
@@ -72,6 +73,10 @@ class Gpu:
     def kind(self) -> int:
         """The first GPU that is configured as this one is."""
         return next(gpu.index for gpu in self.machine.gpus if gpu.config is self.config or gpu.config == self.config)
+
+    @cached_property
+    def runtime(self) -> Server:
+        return Server(self)
 
     @cached_property
     def texture_objects(self) -> TextureObjects:

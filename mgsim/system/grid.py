@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from mgsim.errors import Error
 from mgsim.system.operation import Operation
 from mgsim.timing.admission import AbstractWork, Ticket
 from mgsim.timing.state import NO_TAG
@@ -45,8 +46,11 @@ class Grid(Operation):
             run.error.message = (
                 f"{first} (GPU {self.gpu}, stream '{self.stream}', operation {self.index}){newline}{rest}"
             )
-            self._gpu.machine.host.failures.add(run.error, self)
+            self._report(run.error)
         self._finish(run.start_ps)
+
+    def _report(self, error: Error) -> None:
+        self._gpu.machine.host.failures.add(error, self)
 
     def _holdups(self) -> list[tuple[str, Operation | None]]:
         others = [grid for grid in self._gpu.resident.values() if grid is not self]

@@ -12,7 +12,7 @@ from mgsim.ptx.occupancy import Occupancy, max_threads_per_block, occupancy
 from mgsim.ptx.program import Variable
 from mgsim.system import shapes
 from mgsim.system.arguments import pack
-from mgsim.system.opencl import argument_variables
+from mgsim.system.opencl import argument_variables, environment
 from mgsim.system.shapes import ONE, Dim3, Dims, dim3
 from mgsim.system.units import whole
 
@@ -85,7 +85,11 @@ class Kernel:
         self, grid: Dim3, block: Dim3, args: Sequence[Any], shared_bytes: int, cooperative: bool, cluster: Dim3 | None
     ) -> tuple[LaunchSpec, Occupancy]:
         """The snapshot that a launch keeps, whatever the host does afterwards."""
-        parameters, shared_bytes = pack(self, args, shared_bytes)
+        return self._specify(grid, block, *pack(self, args, shared_bytes), cooperative, cluster)
+
+    def _specify(
+        self, grid: Dim3, block: Dim3, parameters: bytes, shared_bytes: int, cooperative: bool, cluster: Dim3 | None
+    ) -> tuple[LaunchSpec, Occupancy]:
         gpu, cluster = self.device.config, cluster or self.reqnctapercluster
         self._refuse(
             shapes.device_problem(gpu, grid, block, self.static_shared_bytes + shared_bytes)
@@ -106,6 +110,7 @@ class Kernel:
             dynamic_shared_bytes=shared_bytes,
             cluster=cluster or ONE,
             cooperative=cooperative,
+            environment=environment(grid, block) if self.module._is_opencl else (),
         )
         return spec, fit
 

@@ -6,9 +6,11 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from mgsim.core.launch import LaunchSpec
+from mgsim.core.memory import Allocation
 from mgsim.ptx.occupancy import Occupancy
 from mgsim.system.bindings import Snapshot
 from mgsim.system.grid import Grid
+from mgsim.system.operation import Operation
 from mgsim.system.shapes import ONE, Dim3
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 from mgsim.timing.sm.profile import LineCost
 
 Statistics = dict[str, float | int | str]
+WORKSPACE_BYTES = 64
 
 
 class Launch(Grid):
@@ -28,6 +31,8 @@ class Launch(Grid):
     """`timing`, `functional`, `abstract` or `reused`."""
     kernel: Kernel | None = None
     cluster = ONE
+    parent: Launch | None = None
+    """The launch whose kernel issued this one."""
 
     def __init__(
         self, stream: Stream, name: str, grid: Dim3, block: Dim3, shared_bytes: int, occupancy: Occupancy
@@ -36,6 +41,8 @@ class Launch(Grid):
         self.grid, self.block, self.occupancy = grid, block, occupancy
         self.shared_bytes = shared_bytes
         """The dynamic ones, with those of `Local` arguments."""
+        self.children: list[Operation] = []
+        """What its kernel has issued."""
 
     @property
     def cycles(self) -> int:
@@ -66,17 +73,37 @@ class Launch(Grid):
 
 
 class KernelLaunch(Launch):
+    _workspace: Allocation | None = None
+
     def __init__(
-        self, stream: Stream, name: str, kernel: Kernel, spec: LaunchSpec, occupancy: Occupancy, mode: str
+        self,
+        stream: Stream,
+        name: str,
+        kernel: Kernel,
+        spec: LaunchSpec,
+        occupancy: Occupancy,
+        mode: str,
+        textures: Snapshot | None = None,
     ) -> None:
         super().__init__(stream, name, spec.grid, spec.block, spec.dynamic_shared_bytes, occupancy)
         self.kernel, self._spec, self.cluster, self.mode = kernel, spec, spec.cluster, mode
-        self._textures = Snapshot(kernel.module, stream) if kernel._executable.uses_textures else None
+        self._textures = textures or Snapshot(kernel.module, stream) if kernel._executable.uses_textures else None
         if self._textures:
             self._spec = dataclasses.replace(spec, textures=self._textures.bindings)
             self._details = self._textures.details(kernel)
 
+    def _begin(self) -> None:
+        if self._spec.cooperative:
+            # `grid.sync()` finds its counter through %envreg1 and %envreg2.
+            name = "a cooperative grid's workspace"
+            self._workspace = self._gpu.machine.memory.allocate(WORKSPACE_BYTES, self.gpu, name)
+            environment = (0, *divmod(self._workspace.address, 1 << 32), *self._spec.environment[3:])
+            self._spec = dataclasses.replace(self._spec, environment=environment)
+        super()._begin()
+
     def _retire(self, run: GridRun) -> None:
+        if self._workspace:
+            self._gpu.machine.memory.free(self._workspace)
         if self._textures:
             self._textures.warn_of_unbound(run.unbound_references, self)
         super()._retire(run)

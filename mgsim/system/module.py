@@ -14,6 +14,7 @@ from mgsim.system.bindings import TextureReference
 from mgsim.system.kernel import Kernel
 from mgsim.system.observers import observed
 from mgsim.system.opencl import with_arguments_as_parameters
+from mgsim.system.opencl_library import is_opencl, with_builtins
 
 if TYPE_CHECKING:
     from mgsim.system.device import Device
@@ -27,8 +28,9 @@ class Module:
         self.global_bytes, self.constant_bytes = space_bytes(parsed, "global"), space_bytes(parsed, "const")
         gpu = device._gpu
         self._loaded = LoadedModule(
-            with_arguments_as_parameters(parsed), gpu.machine.memory, gpu.index, gpu.machine_config
+            with_arguments_as_parameters(with_builtins(parsed)), gpu.machine.memory, gpu.index, gpu.machine_config
         )
+        self._is_opencl = is_opencl(parsed)
         self._kernels: dict[str, Kernel] = {}
         declared = [v for v in parsed.variables.values() if v.type == "texref" and v.nbytes and not v.is_extern]
         self._references = {v.name: TextureReference(self, v) for v in declared if v.space == "global"}

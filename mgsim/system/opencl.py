@@ -1,4 +1,4 @@
-"""The old OpenCL form, in which argument N of a kernel is the module's variable `KERNEL_param_N`.
+"""OpenCL's launch environment, and the old form in which argument N of a kernel is the variable `KERNEL_param_N`.
 
 Each such variable becomes a parameter that holds its address, so that every launch has arguments of its own.
 """
@@ -14,6 +14,14 @@ from mgsim.errors import UnsupportedError
 from mgsim.ptx.program import Address, Body, Function, Instruction, Integer, Module, Operand, Register, Symbol, Variable
 
 ARGUMENT_NAME = re.compile(r"(?P<kernel>.+)_param_(?P<number>\d+)")
+
+
+def environment(grid: tuple[int, ...], block: tuple[int, ...]) -> tuple[int, ...]:
+    """`%envreg0` on, as NVIDIA's OpenCL compiler reads them: offsets of groups and of items, groups, and dimensions."""
+    dimensions = max(
+        (axis + 1 for axis, sizes in enumerate(zip(grid, block, strict=True)) if max(sizes) > 1), default=1
+    )
+    return 0, 0, 0, 0, 0, 0, *grid, dimensions
 
 
 def argument_variables(module: Module, kernel: str) -> dict[str, Variable]:

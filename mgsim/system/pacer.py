@@ -71,6 +71,8 @@ class Pacer:
         for gpu, ended in zip(due, self._run_engines(due, horizon_ps), strict=True):
             if self.sharing_memory:
                 gpu.remote.close_window(self.reached_ps)
+            if gpu.engine.requests:
+                ended += gpu.runtime.serve()
             for run in ended:
                 gpu.hear_later(run)
             gpu.look_ahead()

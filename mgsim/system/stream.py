@@ -22,6 +22,7 @@ from mgsim.system.markers import Record, Wait
 from mgsim.system.observers import observed
 from mgsim.system.operation import Operation
 from mgsim.system.reuse import ReusableLaunch
+from mgsim.system.runtime.family import CallingLaunch
 from mgsim.system.shapes import Dims, dim3
 from mgsim.system.statistics import summarize
 from mgsim.system.units import duration_ps, ps, ps_to_move, whole
@@ -86,6 +87,8 @@ class Stream:
             None if cluster is None else dim3(cluster, "cluster"),
         )
         launch_type = ReusableLaunch if reuse_timing and mode == "timing" else KernelLaunch
+        if spec.executable.calls_runtime:
+            launch_type = CallingLaunch
         launch = launch_type(self, name or kernel.name, kernel, spec, occupancy, mode)
         if isinstance(launch, ReusableLaunch):
             launch._identify(args, reuse_timing if isinstance(reuse_timing, str) else None)

@@ -74,4 +74,5 @@ class HostThread(Caller):
             if not self._waiting_for.finished:
                 yield self._waiting_for._ended()
         self.now_ps = self._host.woken_ps(self, operations)
+        self._host.machine.console.flush()
         return self._host.failures.take(operations, of_threads=False)

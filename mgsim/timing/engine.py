@@ -16,10 +16,12 @@ from mgsim.core.faults import fault_error, whereabouts
 from mgsim.core.launch import LaunchSpec, RunningGrid
 from mgsim.core.memory import AddressSpace
 from mgsim.core.port import make_port
-from mgsim.isa.state import Block
+from mgsim.core.requests import Request
+from mgsim.errors import Error
+from mgsim.isa.state import Block, Port
 from mgsim.native import Array, address_of
 from mgsim.ptx.occupancy import Occupancy
-from mgsim.timing import quanta
+from mgsim.timing import quanta, resuming
 from mgsim.timing.admission import (
     ANONYMOUS,
     AbstractWork,
@@ -37,7 +39,6 @@ from mgsim.timing.sm.schedule import run_timed
 from mgsim.timing.state import MOST_BLOCKS_PER_SM, NEVER, Gpu, Run, Sm
 
 __all__ = ["Engine", "GridRun"]
-COOPERATIVE_WORKSPACE_BYTES = 64
 MOST_REMEMBERED_WRITES = 4096
 
 
@@ -52,6 +53,8 @@ class Engine:
         self._writes: deque[tuple[int, int, bool]] = deque(maxlen=MOST_REMEMBERED_WRITES)
         self.links: Array[Link] | None = None
         """To the host's memory and then to each GPU's, once a timed grid has come."""
+        self.requests: list[tuple[GridRun, Request]] = []
+        """Calls of the device runtime. Each warp waits until it is given to `resume`."""
         self.busy_cycles = 0
         """Those in which a grid, since finished, was running."""
 
@@ -76,8 +79,6 @@ class Engine:
         # Exited warps make room early, and a cluster holds its memory until its last block ends.
         most_resident = min(blocks, self.config.num_sms * limits.blocks_per_sm * cluster_size)
         running = RunningGrid(spec, next(self._grid_ids), most_resident, scoreboard_bytes(spec) if timed else 0)
-        if spec.cooperative:
-            self._give_workspace(running)
         run = new_run(self.config, occupancy, blocks, cluster_size, ticket)
         run.timed, run.grid, run.storage = timed, running.grid, running.storage
         profile = self._start_timing(running, run, occupancy) if timed else None
@@ -107,7 +108,25 @@ class Engine:
         quanta.advance(gpu, min(self.cycle_at(until_ps), NEVER), instruction_budget)
         if not gpu.needs_attention:
             return []
+        if gpu.port.call_count:
+            self._take_requests(gpu.port)
         return [grid for grid in tuple(self._resident) if self._has_news(grid)]
+
+    def _take_requests(self, port: Port) -> None:
+        grids = {address_of(grid.running.grid): (grid, grid.running) for grid in self._resident if grid.running}
+        for call in (port.calls[number] for number in range(port.call_count)):
+            grid, running = grids[address_of(call.warp.block.grid)]
+            self.requests.append((grid, Request(running, call)))
+        port.call_count = 0
+
+    def resume(self, grid: GridRun, request: Request, at_ps: int = 0) -> None:
+        if grid.running:
+            resuming.resume(self._gpu, request.warp, max(request.cycle, self.cycle_at(at_ps)))
+
+    def kill(self, grid: GridRun, error: Error, cycle: int) -> None:
+        """Ends a running grid, as a fault in that cycle would."""
+        grid.error, grid.run.last_cycle = error, max(grid.run.last_cycle, cycle)
+        self._end(grid)
 
     def _has_news(self, grid: GridRun) -> bool:
         run = grid.run
@@ -156,11 +175,6 @@ class Engine:
             yield from (
                 tenant.block for tenant in tenants if tenant.block and address_of(tenant.run) == address_of(run)
             )
-
-    def _give_workspace(self, running: RunningGrid) -> None:
-        """`grid.sync()` finds its counter through two of the environment registers."""
-        workspace = self.memory.allocate(COOPERATIVE_WORKSPACE_BYTES, self.index, "a cooperative grid's workspace")
-        running.grid.environment[1], running.grid.environment[2] = divmod(workspace.address, 1 << 32)
 
     def _end(self, grid: GridRun) -> None:
         run = grid.run

@@ -28,6 +28,7 @@ def advance(gpu: Gpu, until: int, budget: int) -> None:
         wake = abstract.run_quantum(gpu, end) if gpu.sharing.abstract_runs else NEVER
         wake = max(min(wake, _run_sms(gpu, gpu.cycle, end), gpu.dispatch_cycle), end)
         gpu.budget -= QUANTUM_COST
+        gpu.needs_attention |= gpu.port.call_count > 0
         gpu.cycle = wake - wake % gpu.quantum if wake < NEVER else NEVER
 
 

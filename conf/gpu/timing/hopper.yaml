@@ -55,7 +55,7 @@ units:  # `instructions` are counted in ptxas's output. Times that are not here 
   async_copy: {pipe: none, latency_cycles: 4, interval_cycles: 0}  # as memory
   async_commit: {pipe: none, latency_cycles: 1, interval_cycles: 0}
   async_wait: {pipe: none, latency_cycles: 10, interval_cycles: 0}  # l1.async_copy.latency
-  texture: {pipe: lsu, latency_cycles: 90, interval_cycles: 32}  # 4 an SM-cycle: tests/silicon/textures/NOTES.md
+  texture: {pipe: none, latency_cycles: 4, interval_cycles: 0}  # as memory; the rest is under `texture`
   tensor: {pipe: tensor}  # for each 1,024 products; the latency is what comes on top of the intervals
   tensor_fp64: {pipe: tensor}  # for each 256 products
   tensor_async: {pipe: tensor}
@@ -105,6 +105,10 @@ l1:
   store_merge_cycles: 24  # atomics.store.one_lane
 
 texture:
+  fetches_per_cycle: 4  # of an SM, filtered or not: tests/silicon/textures/NOTES.md
+  full_rate_texel_bytes: 8  # larger texels take several turns; assumed
+  latency_cycles: 50  # on top of the L1's; assumed
+  queue_cycles: 128  # how much work may wait for the unit before warps do; assumed
   sector_rows: 2  # of an array's texels, in one sector
   line_rows: 4  # and in one line
 

@@ -56,6 +56,17 @@ def look_up(ctx: Context, key: Value, keys: list[Value], targets: list[Value]) -
     return found
 
 
+@instruction("mgsim.request", "area:u64", effect=Effect.ORDERED, cost=Work.SERVICE)
+def request(ctx: Context, area: Value) -> None:
+    """A call of the device runtime, with its arguments and results in an area of the stack."""
+    port = ctx.port
+    call = port.calls[port.call_count]
+    call.warp, call.op, call.cycle, call.lanes = ctx.warp.host_address, ctx.op.host_address, port.cycle, ctx.mask
+    call.areas.store_lanes(area)
+    port.call_count += 1
+    ctx.status = Status.REQUEST
+
+
 @instruction("mgsim.nothing", effect=Effect.ORDERED, cost=Work.FREE)
 def nothing(ctx: Context) -> None:
     """Stands in for instructions that were folded away, where no other operation can count them."""

@@ -63,7 +63,12 @@ def _fetch(
 
 
 _FETCH: dict[str, Any] = {"cost": Work.TEXTURE, "effect": Effect.LOAD, "when": _operands_suit}
-_TEX = _FETCH | {"GEOMETRY": "1d 2d 3d a1d a2d", "V": "v2 v4", "T": "u32 s32 f16 f16x2 f32", "C": "s32 f32"}
+_TEX: dict[str, Any] = _FETCH | {
+    "GEOMETRY": "1d 2d 3d a1d a2d",
+    "V": "v2 v4",
+    "T": "u32 s32 f16 f16x2 f32",
+    "C": "s32 f32",
+}
 
 
 @instruction("tex.base?.GEOMETRY.V.T.C", "{d}|p:pred = a:u64, {c:C}, {e:s32}?", **_TEX)

@@ -17,7 +17,7 @@ from mgsim.timing.memory.coalescer import Piece
 from mgsim.timing.memory.dram import Bank, Channel, Dram
 from mgsim.timing.memory.fetch import FetchedLine, FetchTiming
 from mgsim.timing.memory.l1 import L1Timing
-from mgsim.timing.memory.load_store import Link, LoadStoreTiming, LoadStoreUnit
+from mgsim.timing.memory.load_store import Link, LoadStoreTiming, LoadStoreUnit, TextureTiming
 from mgsim.timing.memory.request import Request
 from mgsim.timing.policies import Lookup, find_policy
 
@@ -154,6 +154,12 @@ class MemorySystem:
             shared_latency=config.shared_latency_cycles,
             wavefront_latency=config.wavefront_latency_cycles,
             float_atomic_cycles=config.float_atomic_cycles,
+            texture=TextureTiming(
+                fetches_per_cycle=timing.texture.fetches_per_cycle,
+                full_rate_texel_bytes=timing.texture.full_rate_texel_bytes,
+                latency=timing.texture.latency_cycles,
+                queue_cycles=timing.texture.queue_cycles,
+            ),
             constant_interval=config.constant_interval_cycles,
             constant_replay=config.constant_replay_cycles,
         )

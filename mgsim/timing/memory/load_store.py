@@ -40,6 +40,13 @@ class Link(Struct):
     round_trip: f64
 
 
+class TextureTiming(Struct):
+    fetches_per_cycle: f64
+    full_rate_texel_bytes: i64
+    latency: f64
+    queue_cycles: f64
+
+
 class LoadStoreTiming(Struct):
     """What a GPU's units share."""
 
@@ -53,6 +60,7 @@ class LoadStoreTiming(Struct):
     constant_interval: f64
     constant_replay: f64
     constants: Annotated[FetchTiming, INLINE]
+    texture: TextureTiming
     interleaved: Annotated[Access, INLINE]
     coalescer: Annotated[Coalescer, INLINE]
 
@@ -63,6 +71,7 @@ class LoadStoreUnit(Struct):
     timing: LoadStoreTiming
     constants: Array[FetchedLine]
     constant_free: f64
+    texture_free: f64
     accepted_at: f64
     """When the last instruction found a place in the queue. Its warp waits until then."""
 

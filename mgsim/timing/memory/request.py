@@ -14,6 +14,7 @@ FLOAT_ATOMIC = 4
 COMPARE_AND_SWAP = 8
 RETURNS_VALUE = 16
 COUNTS_LANES = 32  # adds 1, which shared memory does for all the lanes of a word at once
+TEXTURE = 64
 
 
 class Traffic(Struct):
@@ -26,6 +27,7 @@ class Traffic(Struct):
     shared_bank_conflicts: i64
     constant_requests: i64
     constant_misses: i64
+    texture_requests: i64
     l1_wavefronts: i64
     l1_sectors: i64
     l1_hit_sectors: i64
@@ -41,6 +43,7 @@ class Traffic(Struct):
     dram_row_hits: i64
     link_read_bytes: i64
     link_write_bytes: i64
+    texture_cycles: f64
     port_cycles: f64
     l2_cycles: f64
     dram_cycles: f64

@@ -73,6 +73,7 @@ def _request_flags(opcode: str) -> int:
     is_ordered = bool({"relaxed", "acquire", "release"} & {*words}) and "cta" not in words
     flags = request.SKIPS_L1 if is_ordered or _NOT_IN_L1 & {*words} else 0
     flags |= request.STREAMING if _STREAMING & {*words} else 0
+    flags |= request.TEXTURE if words[0] in ("tex", "tld4", "txq") else 0
     if words[0] in ("atom", "red"):
         flags |= request.FLOAT_ATOMIC if "add" in words and "f" in words[-1] else 0
         flags |= request.COMPARE_AND_SWAP if "cas" in words else 0

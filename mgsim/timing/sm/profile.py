@@ -35,7 +35,7 @@ MIX = {
 COUNTS = (
     "global_requests", "local_requests", "shared_requests", "shared_wavefronts", "shared_bank_conflicts",
     "constant_requests", "constant_misses", "l1_wavefronts", "l1_sectors", "l2_sectors", "l2_far_sectors",
-    "l2_atomic_sectors", "link_read_bytes", "link_write_bytes",
+    "l2_atomic_sectors", "texture_requests", "link_read_bytes", "link_write_bytes",
 )  # fmt: skip
 
 
@@ -117,6 +117,7 @@ class Profile:
             "issue": percent(instructions, slots),
             **{pipe: percent(busy[index], slots) for index, pipe in enumerate(PIPES) if pipe not in ("none", "lsu")},
             "l1": percent(wavefronts, sm_cycles),
+            "texture": percent(traffic.texture_cycles, sm_cycles),
             "crossbar": percent(max(traffic.port_cycles, returning), sm_cycles),
             "l2": percent(traffic.l2_cycles, cycles * gpu.timing.l2.slices),
             "dram": percent(traffic.dram_cycles * gpu.timing.dram.efficiency, cycles * gpu.timing.dram.channels),

@@ -8,7 +8,8 @@ from mgsim.isa.state import WARP_SIZE, Access, Direction, Port, Space, Warp
 from mgsim.native import Array, Struct, compiled, i64, lowest_bit, view
 from mgsim.timing.memory import l1
 from mgsim.timing.memory.load_store import enter, perform
-from mgsim.timing.memory.request import RETURNS_VALUE, STREAMING
+from mgsim.timing.memory.request import RETURNS_VALUE, STREAMING, TEXTURE
+from mgsim.timing.memory.texture import fetch_texels
 from mgsim.timing.sm.state import (
     MOST_GROUPS,
     SIGNALS,
@@ -67,6 +68,9 @@ def access_memory(model: Model, core: Core, seat: Seat, op: TimedOp, now: int) -
     request.lookup.ptx_line, request.lookup.stream, request.lookup.cycle = op.ptx_line, launch.stream, now
     frames = (seat.warp.block.sm * port.warps_per_sm + seat.warp.slot) * launch.frame_bytes
     result, unit.accepted_at = (now << TICK_SHIFT) + op.cost.latency, now
+    if op.flags & TEXTURE:
+        seat.loads_done = max(seat.loads_done, int(fetch_texels(unit, request, port, now)))
+        return due_at(seat.loads_done, Stall.LONG_SCOREBOARD), due_at(unit.accepted_at, Stall.MIO_THROTTLE)
     for index in range(port.access_count):
         access = port.accesses[index]
         if not access.lanes or (is_copy and _is_on_chip(access)):  # a copy's lines go straight to shared memory

@@ -1,0 +1,106 @@
+"""A warp's call of the device runtime, as Python sees it: each thread's arguments, and the memory that it can reach."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+from mgsim.core.faults import fault_in
+from mgsim.core.launch import RunningGrid
+from mgsim.errors import KernelFault
+from mgsim.isa.state import LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WARP_SIZE, WINDOW_BYTES, Op, ServiceCall
+from mgsim.lowering.runtime import service_for
+from mgsim.native import address_of
+from mgsim.ptx import program as ptx
+
+STRING_STEP_BYTES = 256
+
+
+def _host_memory(address: int, nbytes: int) -> memoryview:
+    return memoryview((ctypes.c_ubyte * nbytes).from_address(address)).cast("B")
+
+
+class Request:
+    """It keeps the threads' memory alive, even if their grid has just been killed."""
+
+    def __init__(self, running: RunningGrid, call: ServiceCall) -> None:
+        self.running, self.warp, self.cycle = running, call.warp, call.cycle
+        self.pc = (address_of(call.op) - running.ops.ctypes.data) // Op.sizeof()
+        program = running.spec.executable.program
+        callee = next(o for o in program.operations[self.pc].origin.operands if isinstance(o, ptx.FunctionName))
+        self.service = service_for(program.module.functions[callee.name])
+        self.block: tuple[int, ...] = tuple(self.warp.block.index.numpy().tolist())
+        self.warp_index = self.warp.index
+        self._lanes, self._areas = call.lanes, call.areas.numpy().tolist()
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        return self.running.grid.id, *self.block[::-1], self.warp_index
+
+    def threads(self) -> list[Thread]:
+        nbytes = self.running.grid.local_bytes
+        stacks = _host_memory(self.warp.host_local, WARP_SIZE * nbytes)
+        return [
+            Thread(self, lane, stacks[lane * nbytes : (lane + 1) * nbytes], self._areas[lane])
+            for lane in range(WARP_SIZE)
+            if self._lanes >> lane & 1
+        ]
+
+
+class Thread:
+    def __init__(self, request: Request, lane: int, stack: memoryview, area: int) -> None:
+        self.request, self.lane, self._stack, self._area = request, lane, stack, area
+
+    @property
+    def identity(self) -> tuple[int, ...]:
+        """Within its grid."""
+        return *self.request.block, self.request.warp_index, self.lane
+
+    def arguments(self) -> list[Any]:
+        """Numbers, or for a `dim3` a tuple."""
+        values = [format.unpack_from(self._stack, self._area + at) for at, format in self.request.service.parameters]
+        return [value[0] if len(value) == 1 else value for value in values]
+
+    def give(self, result: int | None) -> None:
+        if slot := self.request.service.result:
+            slot.format.pack_into(self._stack, self._area + slot.offset, result)
+
+    def fault(self, event: str, kind: str) -> KernelFault:
+        request = self.request
+        return fault_in(request.running.spec, request.warp, self.lane, request.pc, event, kind)
+
+    def memory(self, address: int, nbytes: int) -> memoryview:
+        """At a generic address."""
+        rest = self._memory_from(address)
+        if len(rest) < nbytes:
+            raise self._out_of_bounds(address, f"{nbytes} bytes")
+        return rest[:nbytes]
+
+    def string(self, address: int, most: int | None = None) -> bytes:
+        """Up to its closing zero, or of `most` bytes."""
+        rest, text = self._memory_from(address)[:most], bytearray()
+        for start in range(0, len(rest), STRING_STEP_BYTES):
+            part, closed, _ = bytes(rest[start : start + STRING_STEP_BYTES]).partition(b"\0")
+            text += part
+            if closed:
+                return bytes(text)
+        if len(text) != most:
+            raise self._out_of_bounds(address, "a string")
+        return bytes(text)
+
+    def _memory_from(self, address: int) -> memoryview:
+        """To the end of the allocation or the space; empty if the address is in none."""
+        running, offset = self.request.running, address % WINDOW_BYTES
+        if address - offset == LOCAL_WINDOW:
+            return self._stack[offset:]
+        if address - offset == SHARED_WINDOW and offset >= running.grid.shared_start:
+            return _host_memory(self.request.warp.block.host_shared, running.grid.shared_end)[offset:]
+        if address - offset == PARAMETER_WINDOW:
+            return memoryview(bytearray(running.spec.parameters))[offset:]
+        allocation = running.spec.executable.module.memory.find(address)
+        if allocation is None or allocation.data is None:
+            return memoryview(bytearray())
+        return allocation.data.data[address - allocation.address :]
+
+    def _out_of_bounds(self, address: int, what: str) -> KernelFault:
+        return self.fault(f"{self.request.service.name} goes out of bounds for {what} at {address:#x}", "out_of_bounds")

@@ -1,0 +1,77 @@
+"""The functions that a module may call without defining them, because the device runtime serves them."""
+
+from __future__ import annotations
+
+import functools
+import re
+import struct
+from typing import NamedTuple
+
+from mgsim.errors import PtxError, UnsupportedError
+from mgsim.lowering.calls import area_of, size_of
+from mgsim.ptx import program as ptx
+from mgsim.ptx.names import demangle
+
+# The result's and then each parameter's format, as the struct module writes them.
+SIGNATURES = {
+    "vprintf": "i: Q Q",
+    "printf": "i: Q Q",
+    "__assertfail": ": Q Q I Q Q",
+    "malloc": "Q: Q",
+    "free": ": Q",
+    "cudaMalloc": "I: Q Q",
+    "cudaFree": "I: Q",
+    "cudaGetParameterBuffer": "Q: Q Q",
+    "cudaGetParameterBufferV2": "Q: Q 3I 3I I",
+    "cudaLaunchDevice": "I: Q Q 3I 3I I Q",
+    "cudaLaunchDeviceV2": "I: Q Q",
+    "cudaMemcpyAsync": "I: Q Q Q I Q",
+    "cudaMemsetAsync": "I: Q I Q Q",
+    "cudaDeviceSynchronize": "I:",
+    "cudaStreamCreateWithFlags": "I: Q I",
+    "cudaStreamDestroy": "I: Q",
+    "cudaStreamWaitEvent": "I: Q Q I",
+    "cudaEventCreateWithFlags": "I: Q I",
+    "cudaEventRecord": "I: Q Q",
+    "cudaEventRecordWithFlags": "I: Q Q I",
+    "cudaEventDestroy": "I: Q",
+    "cudaGetLastError": "I:",
+    "cudaPeekAtLastError": "I:",
+    "cudaGetErrorName": "Q: I",
+    "cudaGetErrorString": "Q: I",
+    "cudaGetDevice": "I: Q",
+    "cudaGetDeviceCount": "I: Q",
+}
+_VARIANT = re.compile(r"\A__cuda(?:CDP2)?(\w+?)(?:DeprecationAvoidance|_ptsz)?\Z|\Acuda(\w+)_ptsz\Z")
+
+
+class Slot(NamedTuple):
+    """A value in a call's area."""
+
+    offset: int
+    format: struct.Struct
+
+
+class Service(NamedTuple):
+    name: str
+    """As in `SIGNATURES`, whichever variant was called."""
+    result: Slot | None
+    parameters: tuple[Slot, ...]
+
+
+@functools.lru_cache(maxsize=1024)
+def service_for(function: ptx.Function) -> Service:
+    """Of a function that has no body. The errors have no place yet."""
+    name = _VARIANT.sub(r"cuda\1\2", function.name)
+    if name not in SIGNATURES:
+        if re.match("cuda[A-Z]", name):
+            raise UnsupportedError(f"the device runtime's {name} is not supported")
+        raise UnsupportedError(
+            f"{demangle(function.name)} is not defined in this module, and other modules are not linked"
+        )
+    results, parameters = ([struct.Struct(f"<{code}") for code in part.split()] for part in SIGNATURES[name].split(":"))
+    for formals, formats in ((function.results, results), (function.parameters, parameters)):
+        if list(map(size_of, formals)) != [format.size for format in formats]:
+            raise PtxError(f"{function.name} is not declared as the device runtime defines it")
+    slots = list(map(Slot, area_of(function).offsets.values(), results + parameters))
+    return Service(name, slots[0] if results else None, tuple(slots[len(results) :]))

@@ -1,0 +1,40 @@
+"""Device `malloc` and `free`. Each block is an allocation of its own, so that kernels' accesses to it are checked."""
+
+from __future__ import annotations
+
+from mgsim.core.memory import AddressSpace, Allocation
+from mgsim.core.requests import Thread
+from mgsim.lowering.layout import round_up
+
+ALIGNMENT = 16
+
+
+class Heap:
+    def __init__(self, memory: AddressSpace, gpu: int, nbytes: int) -> None:
+        self._memory, self._gpu, self._free_bytes = memory, gpu, nbytes
+        self._blocks: dict[int, Allocation] = {}
+
+    def allocate(self, nbytes: int) -> int:
+        """The block's address, or 0 if there is no room."""
+        if _footprint(nbytes) > self._free_bytes:
+            return 0
+        block = self._memory.allocate(nbytes, self._gpu, "a block from device malloc", ALIGNMENT)
+        self._blocks[block.address] = block
+        self._free_bytes -= _footprint(nbytes)
+        return block.address
+
+    def free(self, thread: Thread, address: int) -> None:
+        if not address:
+            return
+        if address not in self._blocks:
+            nearest = self._memory.nearest(address)
+            is_double = nearest is not None and nearest.is_freed and nearest.address == address
+            problem = "has been freed already" if is_double else "is not the start of a block from device malloc"
+            raise thread.fault(f"bad free: {address:#x} {problem}", "bad_free")
+        block = self._blocks.pop(address)
+        self._memory.free(block)
+        self._free_bytes += _footprint(block.nbytes)
+
+
+def _footprint(nbytes: int) -> int:
+    return round_up(max(nbytes, 1), ALIGNMENT)

@@ -1,0 +1,66 @@
+"""An SM's texture unit. It takes a few lanes a cycle, filtered or not, and reads their texels through the L1."""
+
+from __future__ import annotations
+
+from mgsim.isa.state import WARP_SIZE, Port
+from mgsim.native import compiled, count_bits
+from mgsim.timing.memory import l1
+from mgsim.timing.memory.coalescer import Coalescer
+from mgsim.timing.memory.load_store import LoadStoreUnit
+from mgsim.timing.memory.request import Request
+
+QUAD = 4
+FIRST_OF_EACH_QUAD = 0x11111111
+CORNERS_AT_ONCE = 4
+"""The texels of a bilinear fetch; a trilinear one takes two turns."""
+
+
+@compiled
+def _note_sector(coalescer: Coalescer, line: int, sector: int) -> None:
+    position = coalescer.count - 1
+    while position >= 0 and coalescer.pieces[position].line != line:
+        position -= 1
+    if position < 0:
+        position, coalescer.count = coalescer.count, coalescer.count + 1
+        coalescer.pieces[position].line, coalescer.pieces[position].sectors = line, 0
+    coalescer.pieces[position].sectors |= 1 << sector
+
+
+@compiled
+def _gather_lines(coalescer: Coalescer, port: Port) -> int:
+    """Leaves the lines of all the corners in the coalescer, and gives the lanes that have any."""
+    coalescer.count, lanes, last = 0, 0, -1
+    per_line = coalescer.line_shift - coalescer.sector_shift
+    for corner in range(port.access_count):
+        access = port.accesses[corner]
+        lanes |= access.lanes
+        for lane in range(WARP_SIZE):
+            sector = access.addresses[lane] >> coalescer.sector_shift
+            if sector != last and access.lanes >> lane & 1:
+                _note_sector(coalescer, sector >> per_line, sector & (1 << per_line) - 1)
+                last = sector
+    return lanes
+
+
+@compiled
+def fetch_texels(unit: LoadStoreUnit, request: Request, port: Port, now: int) -> float:
+    """When the results of the instruction whose texels are in `port.accesses` are in the warp's registers."""
+    timing, coalescer = unit.timing.texture, unit.timing.coalescer
+    lanes = _gather_lines(coalescer, port)
+    quads = max(count_bits((lanes | lanes >> 1 | lanes >> 2 | lanes >> 3) & FIRST_OF_EACH_QUAD), 1)
+    turns = 1
+    if port.access_count:
+        turns = -(-port.access_count // CORNERS_AT_ONCE) * -(-port.accesses[0].nbytes // timing.full_rate_texel_bytes)
+    cycles, wavefronts = quads * QUAD * turns / timing.fetches_per_cycle, coalescer.count / unit.timing.tag_banks
+    start = max(now, unit.texture_free, unit.l1.free)
+    unit.texture_free, unit.l1.free = start + cycles, start + wavefronts
+    unit.accepted_at = max(now, start - timing.queue_cycles)
+    request.traffic.texture_requests += 1
+    request.traffic.texture_cycles += cycles
+    request.traffic.l1_wavefronts += -(-coalescer.count // unit.timing.tag_banks)
+    arrived = start + unit.l1.timing.latency
+    for position in range(coalescer.count):
+        piece = coalescer.pieces[position]
+        at = max(start, unit.l1.free - wavefronts)
+        arrived = max(arrived, l1.load(unit.l1, request, piece.line, piece.sectors, at))
+    return arrived + cycles + timing.latency

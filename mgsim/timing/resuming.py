@@ -1,0 +1,24 @@
+"""Lets a warp go on once Python has served its call of the device runtime."""
+
+from __future__ import annotations
+
+from mgsim.isa.state import Warp, WarpState
+from mgsim.native import Entry, address_of, lowest_bit
+from mgsim.timing.state import Gpu
+
+
+@Entry
+def resume(gpu: Gpu, warp: Warp, cycle: int) -> None:
+    """The SM model looks for such warps itself, and adds the call's latency."""
+    sm, cycle = gpu.sms[warp.block.sm], max(cycle, gpu.reached)
+    warp.state, warp.wake = WarpState.RUNNING, cycle
+    left, is_timed = sm.functional, True
+    while left:
+        tenant = sm.tenants[lowest_bit(left)]
+        left &= left - 1
+        if address_of(tenant.block) == address_of(warp.block):
+            tenant.wake, is_timed = min(tenant.wake, cycle), False
+    if is_timed:
+        sm.timed_wake = min(sm.timed_wake, cycle)
+    gpu.wakes[sm.index] = min(gpu.wakes[sm.index], cycle)
+    gpu.cycle = min(gpu.cycle, cycle - cycle % gpu.quantum)
