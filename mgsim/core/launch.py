@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -101,7 +102,7 @@ class RunningGrid:
         per_warp = scoreboard + self.spec.executable.program.registers.nbytes
         shared = round_up(grid.shared_end, CACHE_LINE_BYTES)
         sizes = (Cluster.sizeof(), blocks * Block.sizeof(), warps * Warp.sizeof(), warps * per_warp, blocks * shared)
-        ends = np.cumsum([round_up(size, CACHE_LINE_BYTES) for size in sizes]).tolist()
+        ends = list(itertools.accumulate(round_up(size, CACHE_LINE_BYTES) for size in sizes))
         starts = dict(zip(("blocks_at", "warps_at", "registers_at", "shared_at", "local_at"), ends, strict=True))
         cluster_bytes = ends[-1] + warps * WARP_SIZE * grid.local_bytes
         is_dense = scoreboard_bytes > 0 and WARP_SIZE * grid.local_bytes <= 4 * per_warp  # stacks are mostly untouched

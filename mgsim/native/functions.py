@@ -22,6 +22,7 @@ from mgsim.native.structs import Embedded, Kind, Pointer, Sequence, Struct
 
 F = TypeVar("F", bound=Callable[..., Any])
 log = logging.getLogger(__name__)
+_type_hints = functools.cache(get_type_hints)
 
 
 class Compiled:
@@ -59,7 +60,7 @@ class Entry(Compiled):
         return call(self.address, *arguments)
 
     def parameter_types(self) -> list[type]:
-        hints = get_type_hints(self.function)
+        hints = _type_hints(self.function)
         code = self.function.__code__
         return [hints[name] for name in code.co_varnames[: code.co_argcount]]
 

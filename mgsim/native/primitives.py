@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from typing import Any, TypeVar
 
 from mgsim.native.structs import Array, Embedded, Struct, host_address
@@ -26,8 +27,12 @@ def address_of(target: Struct | Array[Any]) -> int:
 
 def call(address: int, *arguments: Any) -> int:
     """Calls a handler or an `Entry` by its address, with integers and structures."""
-    words = [host_address(value) if isinstance(value, Struct | Array) else value for value in arguments]
-    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(words))(address)(*words)
+    return _function_at(address, len(arguments))(*[getattr(value, "_address", value) for value in arguments])
+
+
+@functools.cache
+def _function_at(address: int, words: int) -> Any:
+    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * words)(address)
 
 
 def count_bits(bits: int) -> int:

@@ -16,6 +16,7 @@ import contextlib
 import ctypes
 import functools
 import mmap
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import (
     TYPE_CHECKING,
@@ -23,6 +24,7 @@ from typing import (
     Any,
     Generic,
     NamedTuple,
+    NoReturn,
     Self,
     TypeVar,
     get_args,
@@ -138,23 +140,53 @@ def _ctype(dtype: np.dtype) -> Any:
     return np.ctypeslib.as_ctypes_type(dtype)
 
 
-def _read(kind: Kind, address: int, alive: dict[int, Any]) -> Any:
-    if isinstance(kind, Number):
-        return _ctype(kind.dtype).from_address(address).value
-    start = address if is_in_place(kind) else ctypes.c_int64.from_address(address).value
-    if isinstance(kind, Sequence):
-        return Array(start, kind.element, kind.length, alive)
-    return kind.target.at(start, alive)
+Reader = Callable[[int, dict[int, Any]], Any]
+Writer = Callable[[int, Any, dict[int, Any]], None]
+"""Both take an address, and last what the structure there keeps alive. Every launch uses them by the hundred."""
+_word_at = ctypes.c_int64.from_address
 
 
-def _write(kind: Kind, address: int, value: Any, alive: dict[int, Any]) -> None:
-    if isinstance(kind, Number):
-        _ctype(kind.dtype).from_address(address).value = value
-    elif is_in_place(kind):
-        _read(kind, address, alive).numpy()[: len(value)] = value
-    else:
+@functools.cache
+def _reader(kind: Kind) -> Reader:
+    match kind:
+        case Number(dtype):
+            number_at = _ctype(dtype).from_address
+            return lambda address, _: number_at(address).value
+        case Embedded(target):
+            return target.at
+        case Pointer(target):
+            return lambda address, alive: target.at(_word_at(address).value, alive)
+        case Sequence(element, None):
+            return lambda address, alive: Array(_word_at(address).value, element, None, alive)
+    return lambda address, alive: Array(address, kind.element, kind.length, alive)
+
+
+@functools.cache
+def _writer(kind: Kind) -> Writer:
+    def write_number(address: int, value: Any, _: dict[int, Any]) -> None:
+        number_at(address).value = value
+
+    def write_in_place(address: int, value: Any, alive: dict[int, Any]) -> None:
+        _reader(kind)(address, alive).numpy()[: len(value)] = value
+
+    def write_tuple(address: int, value: Any, alive: dict[int, Any]) -> None:
+        if type(value) is tuple:
+            numbers_at(address)[: len(value)] = value
+        else:
+            write_in_place(address, value, alive)
+
+    def write_pointer(address: int, value: Any, alive: dict[int, Any]) -> None:
         alive[address] = value
-        ctypes.c_int64.from_address(address).value = host_address(value)
+        _word_at(address).value = host_address(value)
+
+    match kind:
+        case Number(dtype):
+            number_at = _ctype(dtype).from_address
+            return write_number
+        case Sequence(Number(dtype), int(length)):
+            numbers_at = (_ctype(dtype) * length).from_address
+            return write_tuple
+    return write_in_place if is_in_place(kind) else write_pointer
 
 
 def host_address(target: Struct | Array[Any] | np.ndarray | None) -> int:
@@ -175,10 +207,10 @@ class Array(Generic[T]):
         return Array(values.ctypes.data, Number(values.dtype), values.size, {0: values})
 
     def __getitem__(self, index: int) -> T:
-        return _read(self._element, self._address + index * dtype_of(self._element).itemsize, self._alive)
+        return _reader(self._element)(self._address + index * dtype_of(self._element).itemsize, self._alive)
 
     def __setitem__(self, index: int, value: T) -> None:
-        _write(self._element, self._address + index * dtype_of(self._element).itemsize, value, self._alive)
+        _writer(self._element)(self._address + index * dtype_of(self._element).itemsize, value, self._alive)
 
     def numpy(self, length: int | None = None) -> np.ndarray:
         """A view, for Python only. It does not keep the memory alive."""
@@ -196,11 +228,14 @@ class Struct:
         _alive: dict[int, Any]
 
     def __init__(self, **values: Any) -> None:
-        memory = reserve(self.sizeof())
-        object.__setattr__(self, "_address", memory.ctypes.data)
-        object.__setattr__(self, "_alive", {0: memory})
+        memory = self._padded_type()()
+        address, alive = ctypes.addressof(memory) + CACHE_LINE_BYTES - 1 & -CACHE_LINE_BYTES, {0: memory}
+        object.__setattr__(self, "_address", address)
+        object.__setattr__(self, "_alive", alive)
+        writers = self._writers()
         for name, value in values.items():
-            setattr(self, name, value)
+            offset, write = writers.get(name) or self._missing(name)
+            write(address + offset, value, alive)
 
     @classmethod
     def at(cls, address: int, alive: dict[int, Any] | None = None) -> Self:
@@ -241,16 +276,26 @@ class Struct:
     if not TYPE_CHECKING:  # so that mypy still finds misspelt fields
 
         def __getattr__(self, name: str) -> Any:
-            offset, kind = self._field(name)
-            return _read(kind, self._address + offset, self._alive)
+            """Runs once for each field, which is a property of the class from then on."""
+            offset, kind = self.fields().get(name) or self._missing(name)
+            read = _reader(kind)
+            setattr(type(self), name, property(lambda struct: read(struct._address + offset, struct._alive)))
+            return getattr(self, name)
 
         def __setattr__(self, name: str, value: Any) -> None:
-            offset, kind = self._field(name)
-            _write(kind, self._address + offset, value, self._alive)
+            offset, write = self._writers().get(name) or self._missing(name)
+            write(self._address + offset, value, self._alive)
 
     @classmethod
-    def _field(cls, name: str) -> Field:
-        try:
-            return cls.fields()[name]
-        except KeyError:
-            raise AttributeError(f"{cls.__name__} has no field {name}") from None
+    @functools.cache
+    def _writers(cls) -> dict[str, tuple[int, Writer]]:
+        return {name: (offset, _writer(kind)) for name, (offset, kind) in cls.fields().items()}
+
+    @classmethod
+    @functools.cache
+    def _padded_type(cls) -> Any:
+        return ctypes.c_char * (cls.sizeof() + CACHE_LINE_BYTES)
+
+    @classmethod
+    def _missing(cls, name: str) -> NoReturn:
+        raise AttributeError(f"{cls.__name__} has no field {name}")

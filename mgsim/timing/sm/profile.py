@@ -70,13 +70,14 @@ class Profile:
         policy_counters: Callable[[], dict[str, int]],
     ) -> None:
         self.launch, self._gpu, self._occupancy, self._costs = launch, gpu, occupancy, costs
-        self._program, self._ops, self._timed_ops = running.spec.executable.program, running.ops, timed_ops
+        self._program, self._timed_ops = running.spec.executable.program, timed_ops
+        self._ops: np.ndarray | dict[str, np.ndarray] = running.ops
         self._policy_counters, self._policy_counts = policy_counters, policy_counters()
 
     def close(self) -> None:
         """Keeps only the counts."""
         self._policy_counts = {name: now - self._policy_counts[name] for name, now in self._policy_counters().items()}
-        self._ops = np.rec.fromarrays([self._ops["issued"], self._ops["threads"]], names="issued,threads")
+        self._ops = {column: self._ops[column].copy() for column in ("issued", "threads")}
 
     def statistics(self, cycles: int) -> dict[str, float | int | str]:
         launch, gpu = self.launch, self._gpu
