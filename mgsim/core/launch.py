@@ -17,7 +17,7 @@ from mgsim.errors import OutOfMemoryError
 from mgsim.isa.state import WARP_SIZE, Block, Cluster, Grid, Warp
 from mgsim.lowering.layout import round_up
 from mgsim.native import address_of, reserve
-from mgsim.native.structs import CACHE_LINE_BYTES
+from mgsim.native.structs import CACHE_LINE_BYTES, aligned_copy
 from mgsim.ptx.resources import Resources
 
 Dim3 = tuple[int, int, int]
@@ -47,8 +47,7 @@ class RunningGrid:
     def __init__(self, spec: LaunchSpec, grid_id: int, resident_blocks: int, scoreboard_bytes: int = 0) -> None:
         """There is storage for `resident_blocks`, with `scoreboard_bytes` for each warp's scheduler."""
         self.spec, executable = spec, spec.executable
-        self.ops = reserve(executable.ops.nbytes).view(executable.ops.dtype)
-        self.ops.view(np.uint8)[:] = executable.ops.view(np.uint8)
+        self.ops = aligned_copy(executable.ops)
         self._constants = executable.constants.filled(spec.parameters, _shape_registers(spec.grid, spec.block))
         self._parameters = np.frombuffer(spec.parameters, np.uint8)
         self.grid = self._describe(grid_id)

@@ -112,6 +112,13 @@ def is_in_place(kind: Kind) -> bool:
     return isinstance(kind, Embedded) or (isinstance(kind, Sequence) and kind.length is not None)
 
 
+def aligned_copy(records: np.ndarray) -> np.ndarray:
+    """Of a contiguous array, starting on a cache line. NumPy's own copies and views of records are slow."""
+    memory = reserve(records.nbytes)
+    memory[:] = np.ndarray(records.nbytes, np.uint8, records)
+    return np.ndarray(records.shape, records.dtype, memory)
+
+
 def reserve(nbytes: int, densely_used: bool = False) -> np.ndarray:
     """Zero bytes that start on a cache line. A large amount costs host memory only where it is touched.
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 THREADS, BYTES_PER_BLOCK, MOST_WAVES = 256, 4096, 2
 """The shape of the driver's kernels, which is not published."""
+RESOURCES = Resources(registers=1)
 
 
 class DeviceWrite(Grid):
@@ -34,7 +35,7 @@ class DeviceWrite(Grid):
     def _admit(self) -> GridRun:
         gpu = self._gpu.config
         threads = min(THREADS, gpu.limits.threads_per_block, gpu.limits.warps_per_sm * WARP_SIZE)
-        fit = occupancy(gpu.limits, Resources(registers=1), threads)
+        fit = occupancy(gpu.limits, RESOURCES, threads)
         blocks = min(self.nbytes // BYTES_PER_BLOCK + 1, MOST_WAVES * fit.blocks_per_sm * gpu.num_sms)
         dram_bytes = max(self._traffic_bytes - gpu.system.write_back_bytes, 0)
         return self._admit_abstract(AbstractWork(blocks, fit, self._duration_ps, dram_bytes))
