@@ -37,6 +37,7 @@ class AbstractLaunch(Launch):
     ) -> None:
         super().__init__(stream, name, grid, block, shared_bytes, work.occupancy)
         self._work = work
+        self._gpu.engine.prepare(timed=False)
 
     def _admit(self) -> GridRun:
         return self._admit_abstract(self._work)

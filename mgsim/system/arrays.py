@@ -124,7 +124,7 @@ class DeviceArray:
         """Waits for the work already issued to the device, and copies."""
         self._require_data()
         host = np.empty(self.shape, self.dtype)
-        self.device.synchronize()
+        self._wait_for_users()
         self.device.default_stream.copy(host, self)
         return host
 
@@ -145,7 +145,7 @@ class DeviceArray:
         self._live()
         if self.ptr not in self.device._allocations:
             raise UsageError(f"{self!r} cannot be freed: it is not the start of an array that the device allocated")
-        self.device.synchronize()
+        self._wait_for_users()
         del self.device._allocations[self.ptr]
         self.device._memory.free(self._allocation)
 
@@ -155,6 +155,13 @@ class DeviceArray:
         if self._strides is None or not self.size:
             return self.nbytes
         return self.dtype.itemsize + sum((n - 1) * step for n, step in zip(self.shape, self._strides, strict=True))
+
+    def _wait_for_users(self) -> None:
+        """The device's own work, and other GPUs' copies to and from it."""
+        self.device.synchronize()
+        visitors = self.device._gpu.visitors
+        while visitors:
+            visitors.popitem()[1].synchronize()
 
     def _live(self) -> Allocation:
         allocation, device = self._allocation, self.device

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import simpy
 
 from mgsim.core.textures.table import TextureObjects
+from mgsim.errors import Error
 from mgsim.system.channel import Channel
 from mgsim.system.interconnect.remote import RemoteAccess
 from mgsim.system.operation import Operation
@@ -43,6 +44,8 @@ class Gpu:
         """Those that may have unfinished work."""
         self.since_default: dict[Stream, None] = {}
         """The blocking streams that were given work after the default stream last was."""
+        self.visitors: dict[Stream, Operation] = {}
+        """For each stream of another GPU, its last copy or memset that involves this one's memory."""
         self.channels: dict[tuple[str, int], Channel] = {}
         self._copy_engines: dict[str, CopyEngines] = {}
         self._next_launch_ps = 0
@@ -116,7 +119,12 @@ class Gpu:
         if len(self.resident) >= self.config.limits.resident_grids:
             self.over_limit.append(grid)
             return
-        grid._run = grid._admit()
+        try:
+            grid._run = grid._admit()
+        except Error as error:
+            self.machine.host.failures.add(error, grid)
+            grid._finish(self.env.now)
+            return
         self.resident[grid._run] = grid
         self.engine_changed()
 
@@ -142,6 +150,6 @@ class Gpu:
         if self.machine.pacer.sharing_memory:
             self.remote.finish()
         grid._retire(run)
-        if self.over_limit:
+        while self.over_limit and len(self.resident) < self.config.limits.resident_grids:
             self.over_limit[0]._note_wait("resident_grids", grid)
             self.dispatch(self.over_limit.popleft())

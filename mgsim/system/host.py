@@ -12,7 +12,6 @@ import simpy
 from mgsim.errors import UsageError
 from mgsim.system import hangs
 from mgsim.system.failures import Failures
-from mgsim.system.interrupts import DeferredInterrupt
 from mgsim.system.observers import Observer
 from mgsim.system.operation import Operation
 from mgsim.system.units import NEVER, ps
@@ -45,7 +44,7 @@ class Host:
         self.report_progress: Callable[[], None] = lambda: None
         self._acting: Caller | None = self.main
         self._next_report_s = 0.0
-        self._interrupt = DeferredInterrupt()
+        self._interrupt = self.pacer.interrupt
         self._limits = hangs.Limits(machine)
         self.pacer.after_advance = self._after_advance
 

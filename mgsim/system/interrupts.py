@@ -14,7 +14,7 @@ class DeferredInterrupt:
     """
 
     def __init__(self) -> None:
-        self._pending = self._installed = False
+        self.pending = self._installed = False
 
     def __enter__(self) -> None:
         self._installed = (
@@ -30,10 +30,10 @@ class DeferredInterrupt:
         self.check()
 
     def check(self) -> None:
-        if self._pending:
-            self._pending = False
+        if self.pending:
+            self.pending = False
             raise KeyboardInterrupt
 
     def _defer(self, *_: object) -> None:
         self.check()
-        self._pending = True
+        self.pending = True

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mgsim.system.kernel import Kernel
     from mgsim.system.stream import Stream
     from mgsim.timing.engine import GridRun
-from mgsim.timing.sm.profile import LineCost
+    from mgsim.timing.sm.profile import LineCost
 
 Statistics = dict[str, float | int | str]
 WORKSPACE_BYTES = 64
@@ -87,6 +87,7 @@ class KernelLaunch(Launch):
     ) -> None:
         super().__init__(stream, name, spec.grid, spec.block, spec.dynamic_shared_bytes, occupancy)
         self.kernel, self._spec, self.cluster, self.mode = kernel, spec, spec.cluster, mode
+        self._gpu.engine.prepare(timed=mode == "timing")
         self._textures = textures or Snapshot(kernel.module, stream) if kernel._executable.uses_textures else None
         if self._textures:
             self._spec = dataclasses.replace(spec, textures=self._textures.bindings)

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from mgsim.system.interrupts import DeferredInterrupt
 from mgsim.system.units import NEVER, ps
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from mgsim.system.machine import Machine
     from mgsim.timing.engine import GridRun
 
-INSTRUCTION_BUDGET = 400_000
+INSTRUCTION_BUDGET = 200_000
 """For one call of an engine: about a tenth of a second, which keeps progress reports and Ctrl-C alive."""
 WORTH_A_THREAD_S = 0.0005
 
@@ -38,6 +39,7 @@ class Pacer:
         self.chores: list[Callable[[], bool]] = []
         """Long jobs that take no simulated time. Each call does a part, and says whether it was the last."""
         self.after_advance: Callable[[], None] = lambda: None
+        self.interrupt = DeferredInterrupt()
         self._threads = machine.config.simulation.threads or os.cpu_count() or 1
         self._last_round_s = 0.0
 
@@ -82,7 +84,7 @@ class Pacer:
 
     def _run_engines(self, gpus: list[Gpu], horizon_ps: int) -> list[list[GridRun]]:
         def advance(gpu: Gpu) -> list[GridRun]:
-            return gpu.engine.advance(horizon_ps, INSTRUCTION_BUDGET)
+            return [] if self.interrupt.pending else gpu.engine.advance(horizon_ps, INSTRUCTION_BUDGET)
 
         if len(gpus) == 1 or self._threads == 1 or self.sharing_memory:
             return [advance(gpu) for gpu in gpus]

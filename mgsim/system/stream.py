@@ -123,7 +123,8 @@ class Stream:
         if destination.nbytes != source.nbytes:
             raise UsageError(f"a copy's source has {source.nbytes} bytes, and its destination {destination.nbytes}")
         if source.owner == destination.owner != HOST:
-            return self._issue(DeviceCopy(self, name, destination, source), costs.device_copy_ns)
+            within = self._issue(DeviceCopy(self, name, destination, source), costs.device_copy_ns)
+            return self._note_visit(within, source)
         copy = LinkCopy(self, name, destination, source)
         blocks = destination.pageable or source.owner == destination.owner
         if blocks:
@@ -132,7 +133,7 @@ class Stream:
             blocks = source.nbytes > costs.staging_buffer_bytes and self._host.can_block
             if not blocks:
                 self._stage(source)
-        self._issue(copy, costs.copy_ns, copy._direction)
+        self._note_visit(self._issue(copy, costs.copy_ns, copy._direction), destination, source)
         if blocks:
             copy.synchronize()
         return copy
@@ -143,7 +144,8 @@ class Stream:
         if not -128 <= whole(byte, "a memset's byte", None) < 256:
             raise UsageError(f"a memset's value must fit in a byte, and {byte} does not")
         destination = side_of(self._gpu.machine, dst, "destination")
-        return self._issue(Memset(self, name, destination, int(byte) % 256), self._host.costs.memset_ns)
+        memset = self._issue(Memset(self, name, destination, int(byte) % 256), self._host.costs.memset_ns)
+        return self._note_visit(memset, destination)
 
     def bind(self, reference: TextureReference, source: DeviceArray, **sampling: Any) -> Operation:
         """For this stream's later launches only, whatever the host binds the reference to."""
@@ -194,6 +196,12 @@ class Stream:
         if not isinstance(event, Event) or event._gpu.machine is not self._gpu.machine:
             raise UsageError(f"expected an event of this simulator, not {event!r}")
         return event
+
+    def _note_visit(self, operation: Operation, *sides: Side) -> Operation:
+        for side in sides:
+            if side.owner not in (HOST, self._gpu.index):
+                self._gpu.machine.gpus[side.owner].visitors[self] = operation
+        return operation
 
     def _stage(self, source: Side) -> None:
         """The host copies pageable data into the driver's pinned buffer."""

@@ -19,7 +19,8 @@ NEGLIGIBLE = 0.01
 def enlist(gpu: Gpu) -> None:
     sharing = gpu.sharing
     if sharing.dram and not sharing.abstract_runs:
-        sharing.cycle, sharing.seen_busy_cycles, sharing.real_use = gpu.reached, sharing.dram.busy_cycles, 0.0
+        sharing.cycle, sharing.seen_busy_cycles = gpu.reached, sharing.dram.busy_cycles
+        sharing.backlog = sharing.real_use = 0.0
     sharing.abstract_runs += 1
 
 
@@ -52,9 +53,11 @@ def catch_up(gpu: Gpu) -> None:
         run = run.next
     if sharing.dram:
         window = AVERAGING_QUANTA * gpu.quantum
-        used = (sharing.dram.busy_cycles - sharing.seen_busy_cycles) / sharing.dram.channel_count
-        sharing.real_use = (sharing.real_use * window + used) / (window + elapsed)
+        sharing.backlog += (sharing.dram.busy_cycles - sharing.seen_busy_cycles) / sharing.dram.channel_count
         sharing.seen_busy_cycles = sharing.dram.busy_cycles
+        served = min(sharing.backlog, elapsed / sharing.dram.slowdown)
+        sharing.backlog -= served
+        sharing.real_use = (sharing.real_use * window + served) / (window + elapsed)
 
 
 @compiled
@@ -98,7 +101,7 @@ def _share_dram(gpu: Gpu) -> bool:
         elif run.timed and resident:
             real_grids += 1
         run = run.next
-    real_use = min(sharing.real_use, 1.0) if real_grids else 0.0
+    real_use = sharing.real_use if real_grids else 0.0
     if sharing.dram and real_grids:
         sharing.dram.slowdown = 1 / min(real_grids * _fair_share(gpu, real_grids, 1.0), 1.0)
     share, run = _fair_share(gpu, real_grids, real_use / max(real_grids, 1)), gpu.runs

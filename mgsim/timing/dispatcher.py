@@ -34,8 +34,12 @@ def _place_blocks(gpu: Gpu, run: Run) -> int:
     """Returns PLACED, or why it stopped."""
     dispatcher = gpu.dispatcher
     choice, latest = dispatcher.choice, dispatcher.line_cycle
+    room = 0
     for index in range(gpu.num_sms):
         choice.room[index] = room_on(gpu.sms[index], run)
+        room += choice.room[index]
+    if run.is_cooperative and room < run.blocks - run.blocks_placed:
+        return WAIT
     choice.is_fresh, choice.blocks, choice.stream, choice.priority = True, run.blocks, run.stream, run.priority
     while run.blocks_placed < run.blocks:
         outcome = _choose_sms(gpu, run)

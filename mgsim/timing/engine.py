@@ -39,7 +39,6 @@ from mgsim.timing.sm.schedule import run_timed
 from mgsim.timing.state import MOST_BLOCKS_PER_SM, NEVER, Gpu, Run, Sm, Stay
 
 __all__ = ["Engine", "GridRun"]
-COOPERATIVE_WORKSPACE_BYTES = 64
 NO_STAYS = Stay.array(0)
 MOST_REMEMBERED_WRITES = 4096
 
@@ -50,6 +49,7 @@ class Engine:
         period = Fraction(1_000_000) / Fraction(gpu.clock_mhz).limit_denominator(1000)
         self._period_ps, self._period_divisor = period.as_integer_ratio()
         self._resident: list[GridRun] = []
+        self._prepared: set[bool] = set()
         self._grid_ids = itertools.count(1)
         self._busy_spans: list[tuple[int, int]] = []
         self._writes: deque[tuple[int, int, bool]] = deque(maxlen=MOST_REMEMBERED_WRITES)
@@ -73,6 +73,12 @@ class Engine:
         cycle = self._gpu.cycle if self._resident else NEVER
         return None if cycle == NEVER else self.time_of(cycle + self.config.timing.quantum_cycles)
 
+    def prepare(self, timed: bool) -> None:
+        """Builds and compiles now what a later `admit` would, so that errors and Ctrl-C reach the call at once."""
+        if timed not in self._prepared:
+            _ = self._model if timed else self._gpu, [entry.address for entry in quanta.ENTRIES]
+            self._prepared.add(timed)
+
     def admit(
         self, spec: LaunchSpec, occupancy: Occupancy, at_ps: int, *, timed: bool, ticket: Ticket = ANONYMOUS
     ) -> GridRun:
@@ -82,6 +88,7 @@ class Engine:
         most_resident = min(blocks, self.config.num_sms * limits.blocks_per_sm * cluster_size)
         running = RunningGrid(spec, next(self._grid_ids), most_resident, scoreboard_bytes(spec) if timed else 0)
         run = new_run(self.config, occupancy, blocks, cluster_size, ticket)
+        run.is_cooperative = spec.cooperative
         run.timed, run.grid, run.storage = timed, running.grid, running.storage
         profile = self._start_timing(running, run, occupancy) if timed else None
         return self._enlist(GridRun(running, run, profile), at_ps)

@@ -109,3 +109,6 @@ def _evict(gpu: Gpu, run: Run, cycle: int) -> None:
     run.blocks_done = done
     gpu.dispatch_cycle = min(gpu.dispatch_cycle, cycle)
     _wake_by(gpu, cycle)
+
+
+ENTRIES = (advance, enlist, strike_off)

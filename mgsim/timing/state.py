@@ -55,6 +55,7 @@ class Run(Struct):
     """In order of priority, then of arrival."""
     timed: i64
     is_abstract: i64
+    is_cooperative: i64
     priority: i64
     stream: i64
     tag: i64
@@ -151,6 +152,8 @@ class Sharing(Struct):
     dram: Dram
     """Null until a timed kernel has run."""
     seen_busy_cycles: f64
+    backlog: f64
+    """The cycles of DRAM work that real kernels have asked for, and not yet been served."""
     real_use: f64
 
 

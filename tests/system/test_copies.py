@@ -77,6 +77,14 @@ def test_peer_copies_are_faster_with_peer_access():
     assert staged.duration_ns > 5 * direct.duration_ns
 
 
+def test_to_host_waits_for_a_copy_in_another_gpus_stream():
+    a, b = mgsim.Simulator(num_gpus=2).devices
+    source, target, stream = a.to_device(np.ones(4)), b.zeros(4, np.float64), a.stream()
+    hold(stream, 100)
+    stream.copy(target, source)
+    assert target.to_host().all()
+
+
 def test_mistakes_in_copies_are_refused_and_issue_nothing(sim, gpu):
     array, stream = gpu.empty(4, np.uint32), gpu.stream()
     frozen = np.frombuffer(bytes(16), np.uint32)

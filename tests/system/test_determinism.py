@@ -1,7 +1,7 @@
 import threading
 
 import numpy as np
-from system.bench import hold, kernel
+from system.bench import hold, kernel, simulator
 
 import mgsim
 from mgsim.system import pacer
@@ -27,18 +27,18 @@ def rounds(sim):
 
 
 def outcome(*overrides):
-    return list(rounds(mgsim.Simulator(num_gpus=3, overrides=overrides)))[-1]
+    return list(rounds(simulator(*overrides, num_gpus=3)))[-1]
 
 
 def test_two_simulators_in_one_process_do_not_affect_each_other():
-    other = mgsim.Simulator(num_gpus=2, overrides=["gpu.num_sms=4"])
-    interleaved = list(zip(rounds(mgsim.Simulator(num_gpus=3)), rounds(other), strict=True))
+    other = simulator("gpu.num_sms=4", num_gpus=2)
+    interleaved = list(zip(rounds(simulator(num_gpus=3)), rounds(other), strict=True))
     assert interleaved[-1][0] == outcome()
 
 
 def test_the_number_of_host_threads_changes_nothing(monkeypatch):
     monkeypatch.setattr(pacer, "WORTH_A_THREAD_S", -1)
-    sim = mgsim.Simulator(num_gpus=3, overrides=["simulation.threads=3"])
+    sim = simulator("simulation.threads=3", num_gpus=3)
     before = set(threading.enumerate())
     assert list(rounds(sim))[-1] == outcome("simulation.threads=1")
     assert set(threading.enumerate()) - before

@@ -2,7 +2,7 @@ import signal
 
 import numpy as np
 import pytest
-from system.bench import US, hold, kernel
+from system.bench import US, hold, kernel, simulator
 
 import mgsim
 
@@ -15,7 +15,7 @@ def spin(gpu, stream=None):
 @pytest.mark.parametrize("mode", ["timing", "functional"])
 @pytest.mark.parametrize("limit", ["simulation.max_time_ns=200000", "simulation.max_warp_instructions=5000"])
 def test_a_limit_stops_an_endless_loop_and_shows_where_the_warps_are(mode, limit):
-    sim = mgsim.Simulator(mode=mode, overrides=[limit])
+    sim = simulator(limit, mode=mode)
     done = hold(sim.devices[0].stream(), 1)
     spin(sim.devices[0])
     with pytest.raises(mgsim.LimitError, match=r"(?s)max_.*'await_flag'.*'spinner'.*warps at .*kernels.ptx:\d+"):
@@ -24,7 +24,7 @@ def test_a_limit_stops_an_endless_loop_and_shows_where_the_warps_are(mode, limit
 
 
 def test_the_time_limit_stops_a_host_that_polls_for_ever():
-    gpu = mgsim.Simulator(overrides=["simulation.max_time_ns=50000"]).devices[0]
+    gpu = simulator("simulation.max_time_ns=50000").devices[0]
     stream = gpu.stream()
     spin(gpu, stream)
     with pytest.raises(mgsim.LimitError):

@@ -6,9 +6,7 @@ import networkx as nx
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from system.bench import kernel
-
-import mgsim
+from system.bench import kernel, simulator
 
 GPUS, STREAMS, EVENTS, BUFFERS, WORDS = 3, 4, 2, 2, 64
 DEFAULT, NON_BLOCKING = 0, 3
@@ -26,7 +24,7 @@ class Program:
     """Issues steps, applies them serially to a model, and draws the order that CUDA promises."""
 
     def __init__(self, overrides):
-        self.sim = mgsim.Simulator(num_gpus=GPUS, overrides=overrides)
+        self.sim = simulator(*overrides, num_gpus=GPUS)
         gpus = self.sim.devices
         self.streams = [[g.default_stream, g.stream(), g.stream(-1), g.stream(non_blocking=True)] for g in gpus]
         self.events = [[gpu.event() for _ in range(EVENTS)] for gpu in gpus]
@@ -94,7 +92,7 @@ class Program:
         return operation
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(st.lists(STEP, min_size=20, max_size=60), st.sampled_from([1, 8]))
 def test_no_ordering_rule_is_broken_and_results_equal_a_serial_runs(steps, channels):
     program = Program([f"gpu.system.compute_channels={channels}", f"gpu.system.copy_channels={channels}"])

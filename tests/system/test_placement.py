@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from system.bench import KB, US, hold, kernel, overlap_ns
+from system.bench import KB, US, hold, kernel, overlap_ns, simulator
 
 import mgsim
 from mgsim.native import Struct, i64
@@ -29,7 +29,7 @@ def placed(stream, grid, block=1024, **options):
 
 
 def device(*overrides):
-    return mgsim.Simulator(overrides=[f"gpu.system.placement.{override}" for override in overrides]).devices[0]
+    return simulator(*(f"gpu.system.placement.{override}" for override in overrides)).devices[0]
 
 
 def test_blocks_go_to_the_sm_with_most_room_in_the_hardwares_order(gpu):
@@ -39,7 +39,7 @@ def test_blocks_go_to_the_sm_with_most_room_in_the_hardwares_order(gpu):
 
 
 def test_a_smaller_gpu_keeps_what_it_has_of_that_order():
-    assert placed(mgsim.Simulator(overrides=["gpu.num_sms=18"]).devices[0].stream(), 5) == [0, 1, 16, 17, 2]
+    assert placed(simulator("gpu.num_sms=18").devices[0].stream(), 5) == [0, 1, 16, 17, 2]
 
 
 @pytest.mark.parametrize("priority, passes", [(0, False), (-1, True)])
@@ -68,6 +68,13 @@ def test_a_block_joins_a_busy_sm_only_if_its_carve_out_is_large_enough(sim, gpu,
     assert (overlap_ns(*runs) > 40 * US) == together
 
 
+def test_a_cooperative_grid_waits_until_all_of_it_fits(sim, gpu):
+    resident = gpu.stream().launch_abstract(1, 1024, 50 * US)
+    together = hold(gpu.stream(), 1, 2 * SMS, 1024, cooperative=True, mode="functional")
+    sim.synchronize()
+    assert together.waited_for is resident and together.start_ns > resident.end_ns - US
+
+
 def test_partitions_keep_streams_apart_and_do_not_hold_each_other_up():
     gpu = device("name=partitioned")
     left, right = gpu.stream(), gpu.stream()
@@ -79,9 +86,7 @@ def test_partitions_keep_streams_apart_and_do_not_hold_each_other_up():
 
 
 def test_the_first_partition_can_have_its_own_size():
-    gpu = mgsim.Simulator(
-        overrides=["gpu.system.placement.name=partitioned", "+gpu.system.placement.parameters={first_sms: 4}"]
-    ).devices[0]
+    gpu = device("name=partitioned", "parameters={first_sms: 4}")
     assert set(placed(gpu.stream(), 8)) == set(range(4)) and min(placed(gpu.stream(), SMS)) == 4
 
 
@@ -96,7 +101,7 @@ def test_a_policy_from_outside_the_package_places_blocks_and_whole_clusters():
 
 def test_a_policy_that_never_finds_room_is_a_deadlock():
     with pytest.raises(mgsim.DeadlockError, match="placement finds no SM"):
-        hold(users_device(SMS).stream(), 1).synchronize()
+        hold(device("name=system.test_placement.first_fit", "parameters={lowest_sm: 999}").stream(), 1).synchronize()
 
 
 def test_an_unknown_policy_is_refused_when_the_simulator_is_made():

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from system.bench import KB, MB, US, hold, kernel
+from system.bench import KB, MB, US, hold, kernel, simulator
 
 import mgsim
 
@@ -31,6 +31,23 @@ def test_abstract_kernels_share_dram_fairly(sim, gpu, shares, expected_us):
     ]
     sim.synchronize()
     assert [run.duration_ns / US for run in runs] == pytest.approx(expected_us, rel=0.01)
+
+
+def test_real_and_abstract_kernels_slow_each_other_down():
+    def durations(real, abstract):
+        sim = simulator("gpu.timing.dram.channels=4")
+        gpu, runs = sim.devices[0], []
+        data, scale_add = gpu.empty((2, 1 << 19), np.uint32), kernel(gpu, "scale_add")
+        if abstract:
+            runs.append(gpu.stream().launch_abstract(1, 256, 0, dram_bytes=16 * MB))
+        if real:
+            runs.append(gpu.stream().launch(scale_add, 2048, 256, (*data, 1)))
+        sim.synchronize()
+        return [run.duration_ns for run in runs]
+
+    (real,), (abstract,), (abstract_beside, real_beside) = durations(1, 0), durations(0, 1), durations(1, 1)
+    assert real_beside == pytest.approx(2 * real, rel=0.15)
+    assert abstract_beside == pytest.approx(abstract + real, rel=0.05)
 
 
 def test_an_abstract_kernel_that_cannot_fit_is_refused(gpu):
@@ -79,7 +96,7 @@ def test_a_label_makes_launches_alike_whatever_their_arguments(sim):
 
 def test_reuse_is_off_unless_asked_for_and_can_skip_the_computing(sim):
     assert {run.mode for run in repeated(sim, [2, 2])[0]} == {"timing"}
-    skipping = mgsim.Simulator(overrides=["simulation.reuse_timing=true", "simulation.compute_reused=false"])
+    skipping = simulator("simulation.reuse_timing=true", "simulation.compute_reused=false")
     runs, values = repeated(skipping, [2, 2])
     assert runs[1].mode == "reused" and values == {1}
 

@@ -1,5 +1,5 @@
 import pytest
-from system.bench import US, hold, kernel, overlap_ns
+from system.bench import US, hold, kernel, overlap_ns, simulator
 
 import mgsim
 
@@ -65,7 +65,7 @@ def test_each_gpu_has_its_own_default_stream():
 
 
 def test_streams_that_share_a_channel_hold_each_other_up():
-    sim = mgsim.Simulator(overrides=["gpu.system.compute_channels=2"])
+    sim = simulator("gpu.system.compute_channels=2")
     one, two, three = (sim.devices[0].stream() for _ in range(3))
     hold(one, 50)
     waiting, free, stuck = hold(one, 50), hold(two, 5), hold(three, 5)
@@ -75,14 +75,14 @@ def test_streams_that_share_a_channel_hold_each_other_up():
 
 
 def test_kernels_that_wait_for_nothing_do_not_hold_up_their_channel():
-    sim = mgsim.Simulator(overrides=["gpu.system.compute_channels=1"])
+    sim = simulator("gpu.system.compute_channels=1")
     a, b = (hold(sim.devices[0].stream(), 50) for _ in range(2))
     sim.synchronize()
     assert overlap_ns(a, b) > 40 * US
 
 
 def test_only_so_many_grids_are_resident():
-    sim = mgsim.Simulator(overrides=["gpu.limits.resident_grids=2"])
+    sim = simulator("gpu.limits.resident_grids=2")
     _, short, third = (hold(sim.devices[0].stream(), us) for us in (90, 30, 5))
     sim.synchronize()
     assert third.start_ns >= short.end_ns

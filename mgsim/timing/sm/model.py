@@ -14,7 +14,8 @@ from mgsim.isa.costs import Work
 from mgsim.isa.state import WARP_SIZE
 from mgsim.lowering.layout import round_up
 from mgsim.lowering.linking import Program
-from mgsim.native import address_of, reserve
+from mgsim.native import address_of
+from mgsim.native.structs import aligned_copy
 from mgsim.ptx.occupancy import Occupancy
 from mgsim.timing.memory.cache import WORD
 from mgsim.timing.memory.fetch import FetchedLine
@@ -64,8 +65,7 @@ class SmModel:
             costs = cost_kernel(program, self._gpu.timing)
             self._kernels[program] = costs, costs.code_offsets + (next(self._kernel_numbers) << KERNEL_CODE_SHIFT)
         costs, code_addresses = self._kernels[program]
-        ops = reserve(costs.ops.nbytes)
-        ops[:] = costs.ops.view(np.uint8)
+        ops = aligned_copy(costs.ops)
         launch = Launch(
             ops=ops,
             registers=costs.registers,
@@ -75,8 +75,7 @@ class SmModel:
             stream=stream,
             frame_bytes=round_up(WARP_SIZE * running.grid.local_bytes, self._gpu.timing.line_bytes),
         )
-        timed_ops = ops.view(costs.ops.dtype)
-        return Profile(self._gpu, running, occupancy, costs, launch, timed_ops, self.policy_counters)
+        return Profile(self._gpu, running, occupancy, costs, launch, ops, self.policy_counters)
 
     def policy_counters(self) -> dict[str, int]:
         own = self._policy.totals(self._policy_states)
