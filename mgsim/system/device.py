@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from mgsim import ptx
+from mgsim.config import GpuConfig
 from mgsim.core.memory import Allocation
 from mgsim.errors import OutOfMemoryError, UsageError
 from mgsim.system.arrays import DeviceArray, checked_dtype, checked_shape, host_array
@@ -33,7 +34,9 @@ Uploaded = TypeVar("Uploaded", bound=DeviceArray)
 class Device:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu, self._host, self._memory = gpu, gpu.machine.host, gpu.machine.memory
-        self.index, self.config, self.name = gpu.index, gpu.config, gpu.config.name
+        self.index: int = gpu.index
+        self.config: GpuConfig = gpu.config
+        self.name = gpu.config.name
         self.default_stream = Stream(self, 0, False, "default")
         """The legacy default stream."""
         self._thread_streams: dict[Caller, Stream] = {}

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+from mgsim.core.executable import Executable
 from mgsim.core.launch import LaunchSpec
 from mgsim.errors import LaunchError, Place
 from mgsim.ptx.occupancy import Occupancy, max_threads_per_block, occupancy
@@ -28,7 +29,7 @@ class Kernel:
         gpu = self.device._gpu
         self.resources = gpu.machine.resource_finder(gpu).of(module._program, name)
         """All that ptxas reports."""
-        self._executable = module._loaded.executable(name, self.resources)
+        self._executable: Executable = module._loaded.executable(name, self.resources)
         self._function = self._executable.function
         self.parameters = cast(tuple[Variable, ...], self._function.parameters)
         self.registers = self.resources.registers

@@ -27,13 +27,15 @@ class Module:
         self.file, self.ptx_version, self.target = parsed.file, parsed.version, parsed.target
         self.global_bytes, self.constant_bytes = space_bytes(parsed, "global"), space_bytes(parsed, "const")
         gpu = device._gpu
-        self._loaded = LoadedModule(
+        self._loaded: LoadedModule = LoadedModule(
             with_arguments_as_parameters(with_builtins(parsed)), gpu.machine.memory, gpu.index, gpu.machine_config
         )
         self._is_opencl = is_opencl(parsed)
         self._kernels: dict[str, Kernel] = {}
         declared = [v for v in parsed.variables.values() if v.type == "texref" and v.nbytes and not v.is_extern]
-        self._references = {v.name: TextureReference(self, v) for v in declared if v.space == "global"}
+        self._references: dict[str, TextureReference] = {
+            v.name: TextureReference(self, v) for v in declared if v.space == "global"
+        }
 
     def __repr__(self) -> str:
         return f"<module {self.file} on GPU {self.device.index}>"

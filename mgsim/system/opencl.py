@@ -11,7 +11,20 @@ import re
 from collections.abc import Iterator
 
 from mgsim.errors import UnsupportedError
-from mgsim.ptx.program import Address, Body, Function, Instruction, Integer, Module, Operand, Register, Symbol, Variable
+from mgsim.ptx.program import (
+    Address,
+    Body,
+    Function,
+    Instruction,
+    Integer,
+    Label,
+    Module,
+    Operand,
+    Pragma,
+    Register,
+    Symbol,
+    Variable,
+)
 
 ARGUMENT_NAME = re.compile(r"(?P<kernel>.+)_param_(?P<number>\d+)")
 
@@ -70,7 +83,7 @@ def _rewrite_body(module: Module, kernel: Function, pointers: dict[Variable, Var
                 if isinstance(statement, Instruction) and any(_variable(o) in pointers for o in statement.operands):
                     message = f"only kernel '{kernel.name}' itself can name the variables that are its arguments"
                     raise UnsupportedError(message, module.place(statement.line))
-    statements = []
+    statements: list[Instruction | Label | Pragma] = []
     for statement in kernel.body.statements:
         statements += _rewrite(statement, pointers) if isinstance(statement, Instruction) else [statement]
     return Body(tuple(statements), kernel.body.variables)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import math
 import os
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -100,9 +99,9 @@ class Simulator:
 
     def thread(self, body: Generator[Any, None, Any], name: str | None = None) -> HostThread:
         """Starts a host thread. The generator yields whatever the main thread would call `synchronize` on."""
-        if not inspect.isgenerator(body):
+        if not isinstance(body, Generator):
             raise UsageError(f"a host thread is a generator, made by calling a function that yields, not {body!r}")
-        return HostThread(self._host, body, body.__name__ if name is None else name)
+        return HostThread(self._host, body, getattr(body, "__name__", "thread") if name is None else name)
 
     def communicator(self, devices: Iterable[Device] | None = None) -> Communicator:
         """A group of GPUs, all by default, for collectives. Their order gives their ranks."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 
 from mgsim.system.operation import Operation
@@ -12,7 +12,7 @@ ALWAYS = ("operations", "kernels", "busy_ns", "kernel_ns", "copy_ns", "copied_by
 
 def summarize(operations: Iterable[Operation]) -> dict[str, float]:
     """`wait_ns.REASON` is the time for which the stream had work but ran none, by the last cause of each gap."""
-    totals: dict[str, float] = Counter(dict.fromkeys(ALWAYS, 0))
+    totals: dict[str, float] = defaultdict(float, dict.fromkeys(ALWAYS, 0))
     free_ns = 0.0
     for operation in operations:
         if not operation.finished or operation._is_marker:

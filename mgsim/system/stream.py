@@ -86,7 +86,7 @@ class Stream:
             bool(cooperative),
             None if cluster is None else dim3(cluster, "cluster"),
         )
-        launch_type = ReusableLaunch if reuse_timing and mode == "timing" else KernelLaunch
+        launch_type: type[KernelLaunch] = ReusableLaunch if reuse_timing and mode == "timing" else KernelLaunch
         if spec.executable.calls_runtime:
             launch_type = CallingLaunch
         launch = launch_type(self, name or kernel.name, kernel, spec, occupancy, mode)

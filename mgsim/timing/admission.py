@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mgsim.config import GpuConfig
+from mgsim.native import Array
 from mgsim.ptx.occupancy import WARP_SIZE, Occupancy
 from mgsim.timing.placement import PLACEMENTS, Choice
 from mgsim.timing.policies import Policy, find_policy
@@ -62,8 +63,8 @@ def set_up_dispatcher(dispatcher: Dispatcher, gpu: GpuConfig) -> None:
     dispatcher.line_tag = NO_TAG
     listed = [sm for sm in system.sm_order if 0 <= sm < gpu.num_sms]
     choice = dispatcher.choice
-    choice.order = np.array(list(dict.fromkeys([*listed, *range(gpu.num_sms)])), np.int32)
-    choice.room, choice.num_sms = np.zeros(gpu.num_sms, np.int32), gpu.num_sms
+    choice.order = Array.over(np.array(list(dict.fromkeys([*listed, *range(gpu.num_sms)])), np.int32))
+    choice.room, choice.num_sms = Array.over(np.zeros(gpu.num_sms, np.int32)), gpu.num_sms
 
 
 def new_run(gpu: GpuConfig, fit: Occupancy, blocks: int, cluster_size: int, ticket: Ticket) -> Run:
