@@ -13,7 +13,7 @@ from mgsim.isa.costs import Work
 from mgsim.isa.handlers import handler_addresses
 from mgsim.isa.operations import Constant, Operation
 from mgsim.isa.state import ALL_LANES, NO_JOIN, Op, OpKind, Region
-from mgsim.lowering.layout import lay_out, parameter_layout, round_up
+from mgsim.lowering.layout import parameter_layout, round_up
 from mgsim.lowering.linking import Program
 from mgsim.lowering.packing import ALWAYS
 from mgsim.native import address_of
@@ -22,7 +22,6 @@ from mgsim.ptx import program as ptx
 if TYPE_CHECKING:
     from mgsim.core.module import LoadedModule
 
-DYNAMIC_SHARED_ALIGNMENT = 16
 STACK_UNIT_BYTES = 16
 
 
@@ -36,28 +35,17 @@ class Executable:
         """Those that it names."""
         self.uses_textures = any(operation.cost.work is Work.TEXTURE for operation in program.operations)
         self.calls_runtime = any(operation.cost.work is Work.SERVICE for operation in program.operations)
-        self._offsets = parameters.offsets | self._lay_out_shared()
+        self._offsets = parameters.offsets | program.shared.addresses
+        self.dynamic_shared_address = program.shared.dynamic_start
+        self.uses_reserved_shared = any(
+            name.startswith("%reserved_smem") for op in program.operations for name in op.form.special_registers
+        )
         self.local_bytes = self._local_bytes()
         self.constants = ConstantPool(self._address_of, parameters.offsets)
         self._nowhere = Region()
         self.ops = self._decode()
         self.span_starts = np.array([span.first for span in program.spans], np.intp)
         self.span_lengths = np.array([len(span.instructions) for span in program.spans], np.int64)
-
-    def _lay_out_shared(self) -> dict[ptx.Variable, int]:
-        """Only the variables that the kernel uses take room. All those of unknown size start after the others."""
-        used = [variable for variable in self.variables if variable.space == "shared"]
-        used.sort(key=lambda variable: (variable.line, variable.name, variable.nbytes))
-        self.shared_start = self.module.config.gpu.limits.reserved_shared_bytes_per_block
-        static = lay_out((variable for variable in used if variable.nbytes), self.shared_start)
-        dynamic = [variable for variable in used if not variable.nbytes]
-        alignment = max([DYNAMIC_SHARED_ALIGNMENT, *(variable.alignment for variable in dynamic)])
-        self.static_shared_bytes = static.end - self.shared_start
-        self.dynamic_shared_address = round_up(static.end, alignment)
-        self.uses_reserved_shared = any(
-            name.startswith("%reserved_smem") for op in self.program.operations for name in op.form.special_registers
-        )
-        return static.offsets | dict.fromkeys(dynamic, self.dynamic_shared_address)
 
     def _local_bytes(self) -> int:
         config, needed = self.module.config, self.program.stack_bytes

@@ -65,7 +65,7 @@ class RunningGrid:
     def _describe(self, grid_id: int) -> Grid:
         spec, executable = self.spec, self.spec.executable
         bank, threads = executable.module.constant_bank, math.prod(spec.block)
-        static_end = executable.shared_start + executable.static_shared_bytes
+        shared = executable.program.shared
         dynamic_end = executable.dynamic_shared_address + spec.dynamic_shared_bytes
         assert bank.data is not None
         return Grid(
@@ -77,9 +77,9 @@ class RunningGrid:
             host_constant_bank=bank.data.ctypes.data,
             constant_bank=bank.address,
             constant_bank_bytes=bank.nbytes,
-            shared_start=0 if executable.uses_reserved_shared else executable.shared_start,
-            shared_end=dynamic_end if spec.dynamic_shared_bytes else static_end,
-            reserved_shared_bytes=executable.shared_start,
+            reserved_shared_bytes=shared.start,
+            shared_start=0 if executable.uses_reserved_shared else shared.start,
+            shared_end=dynamic_end if spec.dynamic_shared_bytes else shared.static_end,
             dynamic_shared_bytes=spec.dynamic_shared_bytes,
             local_bytes=executable.local_bytes,
             id=grid_id,

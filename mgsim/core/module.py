@@ -42,10 +42,11 @@ class LoadedModule:
             raise UsageError(f"{name} is in .{variable.space} memory, which the host cannot address")
         return self.address_of(variable, generic=True), variable.nbytes
 
-    def executable(self, name: str, resources: Resources | None = None) -> Executable:
-        """With `resources`, lowering knows how many registers the kernel has, and what it spills."""
+    def executable(self, name: str, resources: Resources) -> Executable:
         if name not in self._executables:
-            self._executables[name] = Executable(lower(self.program, self.program.functions[name], resources), self)
+            shared_start = self.config.gpu.limits.reserved_shared_bytes_per_block
+            program = lower(self.program, self.program.functions[name], resources, shared_start)
+            self._executables[name] = Executable(program, self)
         return self._executables[name]
 
     def address_of(self, variable: ptx.Variable, generic: bool = False) -> int:

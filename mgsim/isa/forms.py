@@ -92,6 +92,13 @@ class Form:
         return [parameter for parameter in self.definition.parameters if parameter.name in self.shapes]
 
     @functools.cached_property
+    def address_positions(self) -> list[int | None]:
+        """For each address, where its base is among an operation's sources."""
+        first = sum(leaf.slot >= 0 for leaves in self.results.values() for leaf in leaves)
+        slots = [self.sources[name][0].slot for name in self.offset_slots]
+        return [slot - first if slot >= 0 else None for slot in slots]
+
+    @functools.cached_property
     def special_registers(self) -> list[str]:
         return [atom.selector for shape in self.shapes.values() for atom in shape.atoms if atom.kind == "special"]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -48,6 +48,14 @@ class Operation:
     guard_negated: bool = False
     targets: tuple[ptx.Label, ...] = ()
     """Where a branch may go, besides on to the next operation if it has a guard."""
+    counts_for: tuple[ptx.Instruction, ...] = ()
+    """PTX instructions that are issued as often as it is, besides those of its basic block."""
+
+    def substitute(self, replacements: Mapping[Any, Source]) -> None:
+        """Reads other registers or constants. A guard stays a register."""
+        self.sources = [replacements.get(source, source) for source in self.sources]
+        if self.guard and isinstance(guard := replacements.get(self.guard), ptx.Register):
+            self.guard = guard
 
     def reads(self) -> list[ptx.Register]:
         registers = [source for source in self.sources if type(source) is ptx.Register]

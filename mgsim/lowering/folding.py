@@ -61,12 +61,6 @@ def _is_copy(operation: Operation) -> bool:
     return is_plain and storage_of(result) == storage_of(source) and result is not source
 
 
-def _substitute(operation: Operation, copies: dict[ptx.Register, Source]) -> None:
-    operation.sources = [copies.get(source, source) for source in operation.sources]  # type: ignore[arg-type]
-    if operation.guard and isinstance(guard := copies.get(operation.guard), ptx.Register):
-        operation.guard = guard
-
-
 def propagate_copies(routine: Routine) -> None:
     """Readers of a copy read its source instead."""
     writes = routine.write_counts()
@@ -77,7 +71,7 @@ def propagate_copies(routine: Routine) -> None:
         if index == 0:  # No branch leads back here, so what only this block writes never changes again.
             fixed = {result for operation in block.operations for result in operation.results if writes[result] == 1}
     for operation in routine.operations():
-        _substitute(operation, everywhere)
+        operation.substitute(everywhere)
 
 
 def _propagate_within(
@@ -88,9 +82,9 @@ def _propagate_within(
     written: set[ptx.Register] = set()
     read: set[ptx.Register] = set()
     for operation in block.operations:
-        _substitute(operation, everywhere)
+        operation.substitute(everywhere)
         if here:
-            _substitute(operation, here)
+            operation.substitute(here)
             if not CONVENTION.issuperset(operation.results) and any(
                 writes[r] > 1 or r in read for r in operation.results
             ):

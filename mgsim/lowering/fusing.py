@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from mgsim.isa.operations import Operation
+from mgsim.isa.operations import Operation, Source
+from mgsim.lowering.folding import remove_unread
 from mgsim.lowering.liveness import find_liveness
 from mgsim.lowering.routine import FREE, Routine, rewritten, temporary
 from mgsim.ptx.program import Register
@@ -22,11 +23,16 @@ INTEGER_FUSIONS = {
     for sum_sign in "su"
 }
 FUSIONS = FLOAT_FUSIONS | INTEGER_FUSIONS
+NEGATIONS = frozenset(("neg.f32", "neg.ftz.f32", "neg.f64"))
+SUBTRACTIONS = {f"add.{type}": f"sub.{type}" for type in ("f32", "ftz.f32", "f64")}
 PRODUCTS = frozenset(product for product, _ in FUSIONS)
 
 
 def fuse_multiply_add(routine: Routine) -> None:
     """A product is fused only if every reader can take it, so that the multiplication itself goes."""
+    if not any(operation.form.opcode in PRODUCTS for operation in routine.operations()):
+        return
+    _subtract_negations(routine)
     readers = _reader_counts(routine)
     sums = defaultdict(list)
     for product, total in _candidates(routine):
@@ -41,11 +47,31 @@ def fuse_multiply_add(routine: Routine) -> None:
         block.operations = [new for old in kept for new in (_fused(chosen[old], old) if old in chosen else (old,))]
 
 
+def _subtract_negations(routine: Routine) -> None:
+    """Turns `c + -p` into `c - p`, so that a negated product is fused too."""
+    negations = [op for op in routine.operations() if op.form.opcode in NEGATIONS and op.results and op.sources]
+    if not negations:
+        return
+    reads, writes = routine.read_counts(), routine.write_counts()
+    for block in routine.blocks:
+        products: set[Source] = set()
+        negated: dict[Source, Operation] = {}
+        for position, operation in enumerate(block.operations):
+            opcode, is_sole = operation.form.opcode, all(reads[r] == writes[r] == 1 for r in operation.results)
+            if opcode in PRODUCTS and is_sole:
+                products.update(operation.results)
+            elif operation in negations and is_sole and not operation.guard and operation.sources[0] in products:
+                negated[operation.results[0]] = operation
+            elif opcode in SUBTRACTIONS and len(operation.sources) == 2 and negated.keys() & {*operation.sources}:
+                other, negative = sorted(operation.sources, key=negated.__contains__)
+                sources = [other, negated[negative].sources[0]]
+                block.operations[position] = rewritten(operation, SUBTRACTIONS[opcode], operation.results, sources)
+    remove_unread(routine)
+
+
 def _reader_counts(routine: Routine) -> Counter[Operation]:
     """How often each product is read in its block, and once more if it outlives the block."""
     counts: Counter[Operation] = Counter()
-    if not any(operation.form.opcode in PRODUCTS for operation in routine.operations()):
-        return counts
     for block, live in zip(routine.blocks, find_liveness(routine).on_exit, strict=True):
         reads = Counter(live)
         for operation in reversed(block.operations):

@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from mgsim.isa.operations import Constant
+from mgsim.lowering.routine import Routine
 from mgsim.ptx import program as ptx
+
+DYNAMIC_SHARED_ALIGNMENT = 16
 
 
 def round_up(number: int, unit: int) -> int:
@@ -25,6 +29,26 @@ def lay_out(variables: Iterable[ptx.Variable], start: int = 0) -> Layout:
         offsets[variable] = round_up(end, variable.alignment)
         end = offsets[variable] + variable.nbytes
     return Layout(offsets, end)
+
+
+@dataclass(frozen=True)
+class SharedLayout:
+    addresses: dict[ptx.Variable, int]
+    start: int
+    static_end: int
+    dynamic_start: int
+
+
+def lay_out_shared(routines: Iterable[Routine], start: int) -> SharedLayout:
+    """Only the variables that the kernel uses take room. All those of unknown size start after the others."""
+    sources = (source for routine in routines for operation in routine.operations() for source in operation.sources)
+    bases = {source.base for source in sources if type(source) is Constant}
+    used = [base for base in bases if isinstance(base, ptx.Variable) and base.space == "shared"]
+    used.sort(key=lambda variable: (variable.line, variable.name, variable.nbytes))
+    static = lay_out((variable for variable in used if variable.nbytes), start)
+    dynamic = [variable for variable in used if not variable.nbytes]
+    dynamic_start = round_up(static.end, max([DYNAMIC_SHARED_ALIGNMENT, *(each.alignment for each in dynamic)]))
+    return SharedLayout(static.offsets | dict.fromkeys(dynamic, dynamic_start), start, static.end, dynamic_start)
 
 
 def parameter_layout(kernel: ptx.Function) -> Layout:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mgsim.isa.operations import Operation
+from mgsim.lowering.layout import SharedLayout
 from mgsim.lowering.packing import RegisterFile, pack_registers
 from mgsim.lowering.reconvergence import find_joins, find_polling_loops
 from mgsim.lowering.routine import BasicBlock, Routine, synthesize
@@ -32,12 +33,15 @@ class Program:
     """From the position of a branch to that of its join."""
     polling_branches: frozenset[int]
     registers: RegisterFile
+    shared: SharedLayout
     stack_bytes: int
     """For one thread, along the deepest chain of calls."""
     stack_is_unbounded: bool
 
 
-def link(module: ptx.Module, routines: list[Routine], stack_bytes: int, stack_is_unbounded: bool) -> Program:
+def link(
+    module: ptx.Module, routines: list[Routine], shared: SharedLayout, stack_bytes: int, stack_is_unbounded: bool
+) -> Program:
     """The kernel comes first."""
     operations: list[Operation] = []
     spans, positions, joins = [], {}, {}
@@ -46,14 +50,15 @@ def link(module: ptx.Module, routines: list[Routine], stack_bytes: int, stack_is
         positions[block.label] = len(operations)
         if block.instructions:
             spans.append(Span(len(operations), block.instructions))
-            if not block.operations:
-                block.operations.append(synthesize(block.instructions[0], "mgsim.nothing"))
+            if not block.operations or block.operations[0].counts_for:
+                block.operations.insert(0, synthesize(block.instructions[0], "mgsim.nothing"))
         operations += block.operations
         ends[block] = len(operations) - 1
+    spans += [Span(position, [*op.counts_for]) for position, op in enumerate(operations) if op.counts_for]
     for routine in routines:
         joins |= {ends[block]: positions[join.label] for block, join in find_joins(routine).items()}
     polling = frozenset(ends[block] for routine in routines for block in find_polling_loops(routine))
     registers, kernel = pack_registers(routines), routines[0].function
     return Program(
-        module, kernel, operations, spans, positions, joins, polling, registers, stack_bytes, stack_is_unbounded
+        module, kernel, operations, spans, positions, joins, polling, registers, shared, stack_bytes, stack_is_unbounded
     )

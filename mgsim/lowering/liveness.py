@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from mgsim.isa.operations import storage_of
 from mgsim.lowering.routine import CONVENTION, BasicBlock, Routine
 from mgsim.ptx.program import Register
 
@@ -13,6 +14,11 @@ class Liveness(NamedTuple):
 
     on_entry: list[set[Register]]
     on_exit: list[set[Register]]
+
+
+def words_of(register: Register) -> int:
+    """How many of the hardware's 32-bit registers it takes."""
+    return storage_of(register) // 32
 
 
 def _reads_and_writes(block: BasicBlock) -> tuple[set[Register], set[Register]]:

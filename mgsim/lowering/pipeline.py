@@ -7,31 +7,57 @@ from collections import defaultdict
 
 import networkx as nx
 
+from mgsim.lowering.absorbing import absorb
+from mgsim.lowering.addressing import fold_offsets, merge_shared_loads
 from mgsim.lowering.building import build_routine
 from mgsim.lowering.folding import fold_launch_constants, propagate_copies, remove_unread
 from mgsim.lowering.fusing import fuse_multiply_add
+from mgsim.lowering.layout import lay_out_shared
 from mgsim.lowering.linking import Program, link
+from mgsim.lowering.predication import predicate_short_branches
 from mgsim.lowering.recursion import save_around_recursion
+from mgsim.lowering.renaming import rename_overwritten
 from mgsim.lowering.routine import Routine
+from mgsim.lowering.scheduling import schedule
+from mgsim.lowering.spilling import add_spills
 from mgsim.lowering.tidying import merge_blocks
+from mgsim.lowering.unrolling import unroll_loops
 from mgsim.ptx import program as ptx
 from mgsim.ptx.resources import Resources
 
-PASSES = (merge_blocks, fold_launch_constants, propagate_copies, remove_unread, fuse_multiply_add)
+SIMPLIFYING_PASSES = (
+    merge_blocks,
+    fold_launch_constants,
+    propagate_copies,
+    remove_unread,
+    fuse_multiply_add,
+    predicate_short_branches,
+    unroll_loops,
+    rename_overwritten,
+    fold_offsets,
+    remove_unread,
+)
 
 
 @functools.lru_cache(maxsize=256)
-def lower(module: ptx.Module, kernel: ptx.Function, resources: Resources | None = None) -> Program:
+def lower(module: ptx.Module, kernel: ptx.Function, resources: Resources, shared_start: int) -> Program:
     routines, calls = _build_reachable(module, kernel)
     for routine in routines.values():
-        for run_pass in PASSES:
+        for run_pass in SIMPLIFYING_PASSES:
             run_pass(routine)
+    shared = lay_out_shared(routines.values(), shared_start)
+    for routine in routines.values():
+        merge_shared_loads(routine, shared.addresses)
+        absorb(routine)
+        if "debug" not in module.target_options:
+            schedule(routine, resources.registers)
+    add_spills(routines[kernel], resources)
     cycles = [group for group in nx.strongly_connected_components(calls) if calls.subgraph(group).size()]
     for group in cycles:
         for function in group:
             save_around_recursion(routines[function], group)
     is_unbounded = bool(cycles) or any(routine.has_alloca for routine in routines.values())
-    return link(module, list(routines.values()), _deepest_stack(routines, calls), is_unbounded)
+    return link(module, list(routines.values()), shared, _deepest_stack(routines, calls), is_unbounded)
 
 
 def _build_reachable(module: ptx.Module, kernel: ptx.Function) -> tuple[dict[ptx.Function, Routine], nx.DiGraph]:

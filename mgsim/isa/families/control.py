@@ -67,11 +67,6 @@ def request(ctx: Context, area: Value) -> None:
     ctx.status = Status.REQUEST
 
 
-@instruction("mgsim.nothing", effect=Effect.ORDERED, cost=Work.FREE)
-def nothing(ctx: Context) -> None:
-    """Stands in for instructions that were folded away, where no other operation can count them."""
-
-
 def _grow_stack(ctx: Context, stack: Value, nbytes: Value, alignment: int) -> tuple[Value, Value]:
     start = stack.to(U64) + (alignment - 1) & -alignment
     limit = ctx.grid.local_bytes.to(U64)

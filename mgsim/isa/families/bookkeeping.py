@@ -1,0 +1,54 @@
+"""Operations that lowering adds to keep counts and times true. They change nothing that a kernel can see."""
+
+from __future__ import annotations
+
+from mgsim.isa.access import record
+from mgsim.isa.context import Context
+from mgsim.isa.costs import Work
+from mgsim.isa.registry import Effect, instruction
+from mgsim.isa.state import Direction, Space
+from mgsim.isa.types import BITS, INTEGERS, S64
+from mgsim.isa.values import Value, intrinsic
+
+SPILL_BYTES = 4
+COMPARISONS = {"ne": "__ne__", "lt": "__lt__", "le": "__le__", "gt": "__gt__", "ge": "__ge__"}
+
+
+@instruction("mgsim.nothing", effect=Effect.ORDERED, cost=Work.FREE)
+def nothing(ctx: Context) -> None:
+    """Stands in for instructions that were folded away, where no other operation can count them."""
+
+
+@instruction("mgsim.tally", "enters:pred", effect=Effect.STORE, cost=Work.FREE)
+def tally(ctx: Context, enters: Value) -> None:
+    """Counts as issued only to the lanes that would have entered a block which is now predicated."""
+    entering = enters.to_mask() & ctx.mask
+    ctx.op.threads -= intrinsic("ctpop", ctx.mask ^ entering).to(S64)
+    ctx.op.issued -= (entering == 0).to(S64)
+
+
+@instruction(
+    "mgsim.continues.CMP.T",
+    "p:pred = counter, step, bound, #turns, going:pred",
+    CMP=" ".join(COMPARISONS),
+    T=f"{BITS} {INTEGERS}",
+    effect=Effect.ORDERED,
+    cost=Work.FREE,
+)
+def continues(ctx: Context, counter: Value, step: Value, bound: Value, turns: int, going: Value) -> Value:
+    """Whether every lane is `going` on with a counted loop, and will pass its test on each of the next turns too."""
+    for _ in range(turns):
+        counter += step
+        going &= getattr(counter, COMPARISONS[ctx["CMP"]])(bound)
+    return ~going.to_mask() & ctx.mask == 0
+
+
+@instruction("mgsim.spill.T", "value, offset:u32", T="b32 b64", effect=Effect.ORDERED, cost=Work.MEMORY)
+def spill(ctx: Context, value: Value, offset: Value) -> None:
+    record(ctx, Space.LOCAL, offset, SPILL_BYTES, Direction.STORE, ctx.mask)
+
+
+@instruction("mgsim.reload.T", "d = value, offset:u32", T="b32 b64", effect=Effect.ORDERED, cost=Work.MEMORY)
+def reload(ctx: Context, value: Value, offset: Value) -> Value:
+    record(ctx, Space.LOCAL, offset, SPILL_BYTES, Direction.LOAD, ctx.mask)
+    return value

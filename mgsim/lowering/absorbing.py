@@ -1,0 +1,62 @@
+"""Takes the cost off operations that the hardware does as part of another. They still run, so no result changes."""
+
+from __future__ import annotations
+
+from mgsim.isa.costs import Cost, Work
+from mgsim.isa.operations import Constant, Operation, Source
+from mgsim.isa.registry import Effect
+from mgsim.lowering.routine import FREE, Routine, literal_of
+from mgsim.ptx.program import Register
+
+MOST_INPUTS = 3
+"""Of the hardware's three-way additions and logic operations."""
+_LOGIC = frozenset(("and", "or", "xor", "not"))
+_FREE_CONVERSIONS = frozenset(
+    f"cvt.{to}{to_bits}.{source}{bits}"
+    for to in "su"
+    for source in "su"
+    for to_bits, bits in ((16, 32), (16, 64), (32, 64), (32, 32), (64, 64))
+) | {"cvt.u64.u32", "cvt.s64.u32"}
+_SIGNS = frozenset(f"{name}{ftz}.{type}" for name in ("neg", "abs") for ftz in ("", ".ftz") for type in ("f32", "f64"))
+
+
+def absorb(routine: Routine) -> None:
+    reads, writes = routine.read_counts(), routine.write_counts()
+    for block in routine.blocks:
+        sole_makers: dict[Source, Operation] = {}
+        inputs: dict[Operation, set[Source]] = {}
+        for operation in block.operations:
+            if _is_free(operation):
+                operation.cost = FREE
+            elif operation.cost.work == Work.ALU:
+                inputs[operation] = set(operation.sources)
+                for maker in [sole_makers[source] for source in operation.sources if source in sole_makers]:
+                    _combine(maker, operation, inputs)
+                if len(operation.results) == 1 and reads[operation.results[0]] == writes[operation.results[0]] == 1:
+                    sole_makers[operation.results[0]] = operation
+
+
+def _is_free(operation: Operation) -> bool:
+    form = operation.form
+    if form.effect is Effect.COPY:  # the register allocator gives both ends one register
+        return isinstance(operation.sources[0], Register) and operation.guard is None
+    if form.mnemonic == "ld":  # instructions read fixed places of constant memory themselves
+        return form["SPACE"] == "const" and isinstance(operation.sources[0], Constant)
+    return form.opcode in _FREE_CONVERSIONS or form.opcode in _SIGNS or form.opcode == "not.pred"
+
+
+def _combine(maker: Operation, user: Operation, inputs: dict[Operation, set[Source]]) -> None:
+    made, using = maker.form.mnemonic, user.form.mnemonic
+    together = inputs[user] - {maker.results[0]} | inputs[maker]
+    is_sum = using in ("add", "sub") and not user.form.has("cc")
+    if (made in _LOGIC and using in _LOGIC) or (made in ("add", "sub", "neg") and is_sum):
+        fits = len(together) <= MOST_INPUTS
+    elif made in ("shl", "shr") and using == "add":
+        fits = literal_of(maker.sources[-1]) is not None and len(inputs[user]) < MOST_INPUTS
+    elif made == "setp" and using in _LOGIC and user.cost != FREE:
+        user.cost = FREE
+        return
+    else:
+        fits = made == "cvt" and using == "shl" and maker.cost == Cost(Work.ALU)
+    if fits:
+        maker.cost, inputs[user] = FREE, together

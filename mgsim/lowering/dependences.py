@@ -1,0 +1,125 @@
+"""Which operations of a block must stay before which."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from enum import Enum, auto
+from typing import NamedTuple
+
+from mgsim.isa.costs import Work
+from mgsim.isa.forms import Form
+from mgsim.isa.operations import Operation
+from mgsim.isa.registry import Effect
+from mgsim.ptx.program import Register
+
+SPACES = frozenset(("global", "shared", "local"))
+STORES_LOOKED_PAST = 32
+_ONLY_AMONG_LANES = frozenset(("shfl", "vote", "match", "redux", "mma", "movmatrix", "activemask", "elect"))
+
+
+class Role(Enum):
+    NONE = auto()
+    LOAD = auto()
+    STORE = auto()
+    COLLECTIVE = auto()  # keeps its order among its kind and fences
+    FENCE = auto()  # no access passes it
+    WALL = auto()  # nothing passes it
+
+
+class Dependences(NamedTuple):
+    """For each operation, positions of earlier ones."""
+
+    results: list[list[int]]
+    """Those whose results it reads."""
+    order: list[list[int]]
+    """Those that need only have issued."""
+
+
+@functools.cache
+def role_of(form: Form) -> tuple[Role, frozenset[str]]:
+    """With the spaces that it may touch, leaving out what no store can change."""
+    words = {word.partition("::")[0] for word in form.opcode.split(".")}
+    if form.reads_time or form.cost.work in (Work.TENSOR_WAIT, Work.SLEEP, Work.BRANCH, Work.EXIT, Work.SERVICE):
+        return Role.WALL, SPACES
+    if form.effect in (Effect.PURE, Effect.COPY) or form.opcode == "mgsim.tally":
+        return Role.NONE, frozenset()
+    if form.effect is Effect.LOAD:
+        is_read_only = words & {"nc", "const", "param"} or form.cost.work == Work.TEXTURE
+        return Role.LOAD, frozenset() if is_read_only else SPACES & words or SPACES
+    if form.effect is Effect.STORE:
+        return Role.STORE, SPACES & words or SPACES
+    return Role.COLLECTIVE if form.mnemonic in _ONLY_AMONG_LANES else Role.FENCE, SPACES
+
+
+def find_dependences(operations: list[Operation]) -> Dependences:
+    found = Dependences([], [])
+    writers: dict[Register, int] = {}
+    readers: dict[Register, list[int]] = defaultdict(list)
+    memory = _MemoryOrder(operations)
+    for position, operation in enumerate(operations):
+        reads = operation.reads()
+        found.results.append([writers[register] for register in reads if register in writers])
+        order = memory.add(position)
+        for register in operation.results:
+            order += readers.pop(register, ())
+            if register in writers:
+                order.append(writers[register])
+        for register in reads:
+            readers[register].append(position)
+        for register in operation.results:
+            writers[register] = position
+        found.order.append(order)
+    return found
+
+
+class _MemoryOrder:
+    def __init__(self, operations: list[Operation]) -> None:
+        self.operations = operations
+        self.wall = self.fence = self.collective = -1
+        self.since_fence: list[int] = []
+        self.stores: dict[str, list[int]] = defaultdict(list)
+        self.loads: dict[str, list[int]] = defaultdict(list)
+
+    def add(self, position: int) -> list[int]:
+        role, spaces = role_of(self.operations[position].form)
+        if role is Role.NONE:
+            before = [self.wall]
+        elif role in (Role.WALL, Role.FENCE):
+            before = [*range(self.wall, position)] if role is Role.WALL else [self.fence, *self.since_fence]
+            self.wall, self.fence = position if role is Role.WALL else self.wall, position
+            self.since_fence, self.stores, self.loads = [], defaultdict(list), defaultdict(list)
+        else:
+            before = [self.fence, *self._accesses_before(position, role, spaces)]
+            self.since_fence.append(position)
+        return [earlier for earlier in before if earlier >= 0]
+
+    def _accesses_before(self, position: int, role: Role, spaces: frozenset[str]) -> list[int]:
+        if role is Role.COLLECTIVE:
+            before, self.collective = [self.collective], position
+            return before
+        before = []
+        for space in spaces:
+            stores = self.stores[space]
+            if role is Role.STORE:
+                before += stores[-1:] + self.loads.pop(space, [])
+                stores.append(position)
+            else:
+                recent = reversed(stores[-STORES_LOOKED_PAST:])
+                overlapping = next((store for store in recent if not self._are_apart(store, position)), None)
+                before += stores[:-STORES_LOOKED_PAST][-1:] if overlapping is None else [overlapping]
+                self.loads[space].append(position)
+        return before
+
+    def _are_apart(self, store_position: int, load_position: int) -> bool:
+        """At different offsets from one value. Not in shared memory, through which lanes pass each other data."""
+        store, load = self.operations[store_position], self.operations[load_position]
+        if (store.form.mnemonic, load.form.mnemonic) != ("st", "ld") or load.form["SPACE"] not in ("global", "local"):
+            return False
+        base, distance = load.sources[0], load.offsets[0] - store.offsets[0]
+        if base != store.sources[0] or store.form["SPACE"] != load.form["SPACE"]:
+            return False
+        if any(base in operation.results for operation in self.operations[store_position:load_position]):
+            return False
+        first = store if distance > 0 else load
+        return abs(distance) >= first.form.length("data") * first.form.type("E").nbytes

@@ -1,0 +1,61 @@
+"""Replaces a branch around a few cheap operations by guards on them, as ptxas does."""
+
+from __future__ import annotations
+
+from mgsim.isa.costs import Work
+from mgsim.isa.operations import Operation
+from mgsim.isa.registry import Effect
+from mgsim.lowering.liveness import find_liveness
+from mgsim.lowering.routine import CONVENTION, BasicBlock, Routine, synthesize
+from mgsim.lowering.tidying import merge_blocks
+from mgsim.ptx import program as ptx
+
+MOST_PREDICATED = 7
+_SUBROUTINES = (Work.DIVIDE_32, Work.DIVIDE_64, Work.DIVIDE_FP32, Work.DIVIDE_FP64, Work.SQRT_FP32, Work.SQRT_FP64)
+
+
+def predicate_short_branches(routine: Routine) -> None:
+    blocks = routine.blocks
+    jumped_to = {label for block in blocks for label in block.targets}
+    skipped = [
+        index
+        for index in range(1, len(blocks) - 1)
+        if blocks[index].label not in jumped_to and _is_skipped(*blocks[index - 1 : index + 2])
+    ]
+    if skipped:
+        live = find_liveness(routine).on_exit
+        for index in skipped:
+            _predicate(blocks[index - 1].operations.pop(), blocks[index], live[index])
+        merge_blocks(routine)
+
+
+def _is_skipped(before: BasicBlock, block: BasicBlock, after: BasicBlock) -> bool:
+    if before.targets != (after.label,) or before.operations[-1].form.opcode != "mgsim.branch":
+        return False
+    guard, operations = before.operations[-1].guard, block.operations
+    if guard is None or not block.instructions or sum(op.cost.count for op in operations) > MOST_PREDICATED:
+        return False
+    # Lanes that skip a global load would gain by not waiting for it, so ptxas keeps the branch if the block uses it.
+    loaded = {result for operation in operations if _is_slow_load(operation) for result in operation.results}
+    return all(_can_guard(op) and guard not in op.results and loaded.isdisjoint(op.sources) for op in operations)
+
+
+def _is_slow_load(operation: Operation) -> bool:
+    return operation.form.effect is Effect.LOAD and operation.form["SPACE"] in ("", "global")
+
+
+def _can_guard(operation: Operation) -> bool:
+    is_plain = operation.form.effect in (Effect.PURE, Effect.COPY) or operation.form.mnemonic in ("ld", "st")
+    is_quick = operation.cost.work not in _SUBROUTINES and operation.form.effect is not Effect.POLL
+    return is_plain and is_quick and operation.guard is None and CONVENTION.isdisjoint(operation.results)
+
+
+def _predicate(branch: Operation, block: BasicBlock, live_after: set[ptx.Register]) -> None:
+    """What has no effect beyond the block needs no guard."""
+    assert branch.guard is not None
+    for operation in block.operations:
+        if operation.form.effect not in (Effect.PURE, Effect.COPY) or not live_after.isdisjoint(operation.results):
+            operation.guard, operation.guard_negated = branch.guard, not branch.guard_negated
+    tally = synthesize(block.instructions[0], "mgsim.tally", ptx.Modified(branch.guard, not branch.guard_negated))
+    tally.counts_for, block.instructions = tuple(block.instructions), []
+    block.operations.insert(0, tally)

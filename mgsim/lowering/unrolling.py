@@ -1,0 +1,109 @@
+"""Unrolls small counted loops once more, as ptxas does, so that more of their loads can be in flight.
+
+The unrolled copy runs only while every active lane has that many turns left. So lanes leave the loop just when they
+would have, and instruction counts stay those of the PTX.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from mgsim.isa.costs import Work
+from mgsim.isa.operations import Operation, Source
+from mgsim.lowering.routine import FREE, BasicBlock, Routine, literal_of, synthesize, temporary
+from mgsim.ptx import program as ptx
+
+# What ptxas 13 was seen to do for sm_90. A memory access counts twice towards a loop's size.
+FACTOR = 4
+LARGEST_WITH_MEMORY, LARGEST_WITHOUT_MEMORY = 50, 30
+FIXED_TRIP_FACTOR, LARGEST_FIXED_TRIP_COPY = 8, 400
+_OPPOSITES = {"eq": "ne", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
+_UNSIGNED_NAMES = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
+
+
+@dataclass(frozen=True)
+class _Count:
+    """A loop goes on while `counter`, once `step` has been added, compares so with `bound`."""
+
+    counter: ptx.Register
+    step: Source
+    comparison: str
+    type: str
+    bound: Source
+
+
+def unroll_loops(routine: Routine) -> None:
+    blocks: list[BasicBlock] = []
+    for block, following in zip(routine.blocks, [*routine.blocks[1:], None], strict=True):
+        count = _count_of(block) if block.may_unroll and block.targets == (block.label,) else None
+        factor = _factor(block, count, blocks[-1]) if count else 1
+        blocks += _unrolled(block, count, factor, following) if count and following and factor > 1 else [block]
+    routine.blocks = blocks
+
+
+def _only_writer(block: BasicBlock, register: Source | None) -> Operation | None:
+    writers = [operation for operation in block.operations if register in operation.results]
+    return writers[0] if len(writers) == 1 and writers[0].guard is None and len(writers[0].sources) == 2 else None
+
+
+def _count_of(block: BasicBlock) -> _Count | None:
+    branch, operations = block.operations[-1], block.operations
+    test = _only_writer(block, branch.guard)
+    if branch.form.opcode != "mgsim.branch" or test is None or test.form.mnemonic != "setp" or len(test.results) != 1:
+        return None
+    _, comparison, type, *rest = test.form.opcode.split(".")
+    comparison = _UNSIGNED_NAMES.get(comparison, comparison)
+    comparison = _OPPOSITES.get(comparison, "") if branch.guard_negated else comparison
+    counter, bound = test.sources
+    increment = _only_writer(block, counter)
+    if rest or type[0] == "f" or comparison not in _OPPOSITES.values() or increment is None:
+        return None
+    is_increment = increment.form.opcode in (f"add.s{type[1:]}", f"add.u{type[1:]}") and increment.sources[0] is counter
+    if not is_increment or literal_of(increment.sources[1]) is None or any(bound in op.results for op in operations):
+        return None
+    if operations.index(increment) > operations.index(test) or not isinstance(counter, ptx.Register):
+        return None
+    return _Count(counter, increment.sources[1], comparison, type, bound)
+
+
+def _factor(block: BasicBlock, count: _Count, before: BasicBlock) -> int:
+    accesses = sum(operation.cost.work == Work.MEMORY for operation in block.operations)
+    size = len(block.operations) + accesses
+    starts = [operation.sources for operation in before.operations if count.counter in operation.results]
+    has_fixed_trips = bool(starts) and all(literal_of(source) is not None for source in (*starts[-1], count.bound))
+    if has_fixed_trips and size * FIXED_TRIP_FACTOR <= LARGEST_FIXED_TRIP_COPY:
+        return FIXED_TRIP_FACTOR
+    return FACTOR if size <= (LARGEST_WITH_MEMORY if accesses else LARGEST_WITHOUT_MEMORY) else 1
+
+
+def _unrolled(loop: BasicBlock, count: _Count, factor: int, after: BasicBlock) -> list[BasicBlock]:
+    *body, branch = loop.operations
+    assert branch.guard is not None
+    many, single = BasicBlock(ptx.Label("unrolled")), BasicBlock(ptx.Label("remainder"))
+    going = ptx.Modified(branch.guard, branch.guard_negated)
+
+    def jump(target: BasicBlock, guard: ptx.Register | None, negated: bool) -> Operation:
+        return replace(branch, targets=(target.label,), guard=guard, guard_negated=negated)
+
+    def go_if_enough_turns(target: BasicBlock, going: ptx.Operand, negated: bool = False) -> list[Operation]:
+        stand_in, enough = temporary(count.type), temporary("pred")
+        operands = (enough, count.counter, stand_in, stand_in, ptx.Integer(factor - 1), going)
+        test = synthesize(branch.origin, f"mgsim.continues.{count.comparison}.{count.type}", *operands)
+        test.sources[1:3] = count.step, count.bound
+        return [test, jump(target, enough, negated)]
+
+    many.operations = [_copy(operation) for _ in range(factor) for operation in body] + go_if_enough_turns(many, going)
+    single.operations = body + go_if_enough_turns(many, going)
+    single.operations[-1].cost = FREE
+    many.instructions, single.instructions = loop.instructions * factor, loop.instructions
+    return [
+        BasicBlock(loop.label, go_if_enough_turns(single, ptx.Integer(1), negated=True)),
+        many,
+        BasicBlock(ptx.Label(""), [jump(after, branch.guard, not branch.guard_negated)]),
+        single,
+        BasicBlock(ptx.Label(""), [jump(single, branch.guard, branch.guard_negated)]),
+    ]
+
+
+def _copy(operation: Operation) -> Operation:
+    return replace(operation, results=[*operation.results], sources=[*operation.sources], offsets=[*operation.offsets])
