@@ -62,5 +62,5 @@ def fetch_texels(unit: LoadStoreUnit, request: Request, port: Port, now: int) ->
     for position in range(coalescer.count):
         piece = coalescer.pieces[position]
         at = max(start, unit.l1.free - wavefronts)
-        arrived = max(arrived, l1.load(unit.l1, request, piece.line, piece.sectors, at))
+        arrived = max(arrived, l1.load(unit.l1, request, piece, at))
     return arrived + cycles + timing.latency
