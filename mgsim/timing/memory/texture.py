@@ -61,6 +61,7 @@ def fetch_texels(unit: LoadStoreUnit, request: Request, port: Port, now: int) ->
     arrived = start + unit.l1.timing.latency
     for position in range(coalescer.count):
         piece = coalescer.pieces[position]
+        l1.locate(unit.l1, piece)
         at = max(start, unit.l1.free - wavefronts)
         arrived = max(arrived, l1.load(unit.l1, request, piece, at))
     return arrived + cycles + timing.latency
