@@ -58,6 +58,10 @@ class Work(StrEnum):
     SERVICE = auto()  # a call of the device runtime
 
 
+SUBROUTINES = (Work.DIVIDE_32, Work.DIVIDE_64, Work.DIVIDE_FP32, Work.DIVIDE_FP64, Work.SQRT_FP32, Work.SQRT_FP64)
+"""Those that expand into many machine instructions."""
+
+
 @dataclass(frozen=True, slots=True)
 class Cost:
     work: Work

@@ -101,8 +101,14 @@ class _Builder:
 
     def _start_kernel(self) -> Callable[[], object]:
         self._place_frame(ptx.Integer(0))
-        self._emit("mov.u32", STACK, ptx.Integer(self.routine.frame_bytes), cost=FREE)
-        return lambda: self._end_block("exit")
+        start_stack = synthesize(self.origin, "mov.u32", STACK, ptx.Integer(self.routine.frame_bytes), cost=FREE)
+
+        def finish() -> None:
+            self._end_block("exit")
+            if any(STACK in operation.sources for operation in self.routine.operations()):
+                self.routine.blocks[0].operations.insert(0, start_stack)
+
+        return finish
 
     def _start_function(self) -> Callable[[], object]:
         area, frame, link, stack = temporary("u64"), temporary("u64"), temporary("u32"), temporary("u32")

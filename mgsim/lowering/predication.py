@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mgsim.isa.costs import Work
+from mgsim.isa.costs import SUBROUTINES
 from mgsim.isa.operations import Operation
 from mgsim.isa.registry import Effect
 from mgsim.lowering.liveness import find_liveness
@@ -11,7 +11,6 @@ from mgsim.lowering.tidying import merge_blocks
 from mgsim.ptx import program as ptx
 
 MOST_PREDICATED = 7
-_SUBROUTINES = (Work.DIVIDE_32, Work.DIVIDE_64, Work.DIVIDE_FP32, Work.DIVIDE_FP64, Work.SQRT_FP32, Work.SQRT_FP64)
 
 
 def predicate_short_branches(routine: Routine) -> None:
@@ -46,7 +45,7 @@ def _is_slow_load(operation: Operation) -> bool:
 
 def _can_guard(operation: Operation) -> bool:
     is_plain = operation.form.effect in (Effect.PURE, Effect.COPY) or operation.form.mnemonic in ("ld", "st")
-    is_quick = operation.cost.work not in _SUBROUTINES and operation.form.effect is not Effect.POLL
+    is_quick = operation.cost.work not in SUBROUTINES and operation.form.effect is not Effect.POLL
     return is_plain and is_quick and operation.guard is None and CONVENTION.isdisjoint(operation.results)
 
 

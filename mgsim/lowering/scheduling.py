@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-import heapq
+import bisect
+import functools
+import operator
 from collections import Counter
 
-from mgsim.isa.costs import Work
+from mgsim.isa.costs import SUBROUTINES, Work
+from mgsim.isa.forms import Form
 from mgsim.isa.operations import Operation
 from mgsim.lowering.dependences import find_dependences
 from mgsim.lowering.liveness import find_liveness, words_of
@@ -14,25 +17,50 @@ from mgsim.ptx.program import Register
 
 RESERVED_REGISTERS = 3
 """The stack pointer, and two that ptxas counts but never uses."""
+SHARED_LOAD_MARGIN = 8
+PLENTY = 4
+CANDIDATES = 8
 
 # The latencies that the order is planned with. Like the compiler's, they need only be of the right size.
 SHORT, MEDIUM, LONG = 4, 24, 300
-_SLOW_ARITHMETIC = (Work.DIVIDE_32, Work.DIVIDE_64, Work.DIVIDE_FP32, Work.DIVIDE_FP64, Work.SQRT_FP32, Work.SQRT_FP64)
 _LATENCIES = {
     **dict.fromkeys(Work, MEDIUM),
     **dict.fromkeys((Work.MOVE, Work.ALU, Work.MULTIPLY, Work.MULTIPLY_WIDE, Work.FP32), SHORT),
     **dict.fromkeys((Work.FP64, Work.HALF), 2 * SHORT),
-    **dict.fromkeys(_SLOW_ARITHMETIC, 2 * MEDIUM),
+    **dict.fromkeys(SUBROUTINES, 2 * MEDIUM),
     Work.FREE: 0,
     Work.TEXTURE: LONG,
 }
 
 
 def schedule(routine: Routine, registers: int) -> None:
+    sizes = _register_sizes(routine)
     for block, live_in, live_out in zip(routine.blocks, *find_liveness(routine), strict=True):
         if len(block.operations) > 2:
-            pressure = _Pressure(block.operations, live_in, live_out)
-            block.operations = _ordered(block.operations, pressure, registers - RESERVED_REGISTERS)
+            pressure = _Pressure(block.operations, live_in, live_out, sizes)
+            # ptxas also recomputes values to save registers, so it has some room however full the block seems.
+            pressure.budget = max(registers - RESERVED_REGISTERS, pressure.words + registers // 4)
+            block.operations = _ordered(block.operations, pressure)
+
+
+def _register_sizes(routine: Routine) -> Counter[Register]:
+    """Integers that are the same in every lane are kept in a warp's uniform registers, and so count as 0."""
+    sizes: Counter[Register] = Counter()
+    known = -1
+    while len(sizes) > known:
+        known = len(sizes)
+        for operation in routine.operations():
+            if operation.results and (_may_vary(operation.form) or any(map(sizes.__contains__, operation.reads()))):
+                for result in operation.results:
+                    sizes[result] = words_of(result)
+    return sizes
+
+
+@functools.cache
+def _may_vary(form: Form) -> bool:
+    if form.special_registers:
+        return not all(name.startswith("%ctaid") for name in form.special_registers)
+    return form.cost.work not in (Work.MOVE, Work.ALU, Work.MULTIPLY, Work.MULTIPLY_WIDE) or ".f" in form.opcode
 
 
 def _latency(operation: Operation) -> int:
@@ -45,49 +73,57 @@ def _latency(operation: Operation) -> int:
 class _Pressure:
     """How many 32-bit registers are in use, as operations are placed."""
 
-    def __init__(self, operations: list[Operation], live_in: set[Register], live_out: set[Register]) -> None:
+    def __init__(
+        self, operations: list[Operation], live_in: set[Register], live_out: set[Register], sizes: Counter[Register]
+    ) -> None:
         self.reads_left = Counter([register for operation in operations for register in operation.reads()])
         self.reads_left.update(live_out)
         # What is first written under a guard only seems to be live before that.
         guarded = {result for operation in operations if operation.guard for result in operation.results}
-        self.live = live_in - guarded
-        self.words = sum(map(words_of, self.live))
+        self.live, self.sizes = live_in - guarded, sizes
+        self.words = self.budget = sum(sizes[register] for register in self.live)
+
+    def allows(self, operation: Operation) -> bool:
+        """A shared load is soon back, so it leaves some registers for the work that hides its latency."""
+        spare = self.budget - self.words - SHARED_LOAD_MARGIN * ("shared" in operation.form.opcode)
+        if spare >= PLENTY:
+            return True
+        taken = sum(self.sizes[register] for register in operation.results if register not in self.live)
+        freed = sum(self.sizes[register] for register in operation.reads() if self.reads_left[register] == 1)
+        return taken - freed <= max(spare, 0)
 
     def place(self, operation: Operation) -> None:
         for register in operation.reads():
             self.reads_left[register] -= 1
             if not self.reads_left[register] and register in self.live:
                 self.live.remove(register)
-                self.words -= words_of(register)
+                self.words -= self.sizes[register]
         for register in operation.results:
             if self.reads_left[register] and register not in self.live:
                 self.live.add(register)
-                self.words += words_of(register)
+                self.words += self.sizes[register]
 
 
-def _ordered(operations: list[Operation], pressure: _Pressure, budget: int) -> list[Operation]:
-    """List scheduling. With no register to spare, the earliest operation of the PTX goes next."""
+def _ordered(operations: list[Operation], pressure: _Pressure) -> list[Operation]:
+    """List scheduling. If none of the best candidates has room, the earliest operation of the PTX goes next."""
     followers, blockers = _graph(operations)
     heights = [0] * len(operations)
     for position in reversed(range(len(operations))):
         heights[position] = max([heights[later] + delay for later, delay in followers[position]], default=0) + 1
-    ready_at, is_placed = [0] * len(operations), [False] * len(operations)
+    ready_at = [0] * len(operations)
     waiting = [(0, position) for position, count in enumerate(blockers) if not count]
     ready: list[tuple[int, int]] = []
     order: list[Operation] = []
-    now = earliest = 0
-    while len(order) < len(operations):
+    now = 0
+    while waiting or ready:
         while waiting and (waiting[0][0] <= now or not ready):
-            due, position = heapq.heappop(waiting)
-            if not is_placed[position]:
-                now = max(now, due)
-                heapq.heappush(ready, (-heights[position], position))
-        while is_placed[earliest]:
-            earliest += 1
-        position = earliest if pressure.words >= budget else heapq.heappop(ready)[1]
-        if is_placed[position]:
-            continue
-        is_placed[position] = True
+            due, position = waiting.pop(0)
+            now = max(now, due)
+            bisect.insort(ready, (-heights[position], position))
+        candidates = ready[:CANDIDATES] + waiting[:CANDIDATES]
+        chosen = next((entry for entry in candidates if pressure.allows(operations[entry[1]])), None)
+        _, position = chosen = chosen or min(ready + waiting, key=operator.itemgetter(1))
+        (ready if chosen[0] < 0 else waiting).remove(chosen)
         order.append(operations[position])
         pressure.place(operations[position])
         now = max(now, ready_at[position])
@@ -95,7 +131,7 @@ def _ordered(operations: list[Operation], pressure: _Pressure, budget: int) -> l
             ready_at[later] = max(ready_at[later], now + delay)
             blockers[later] -= 1
             if not blockers[later]:
-                heapq.heappush(waiting, (ready_at[later], later))
+                bisect.insort(waiting, (ready_at[later], later))
         now += operations[position].cost.work != Work.FREE
     return order
 

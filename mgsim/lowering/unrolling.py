@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from mgsim.isa.costs import Work
+from mgsim.isa.costs import SUBROUTINES, Work
 from mgsim.isa.operations import Operation, Source
 from mgsim.lowering.routine import FREE, BasicBlock, Routine, literal_of, synthesize, temporary
 from mgsim.ptx import program as ptx
@@ -17,6 +17,7 @@ from mgsim.ptx import program as ptx
 FACTOR = 4
 LARGEST_WITH_MEMORY, LARGEST_WITHOUT_MEMORY = 50, 30
 FIXED_TRIP_FACTOR, LARGEST_FIXED_TRIP_COPY = 8, 400
+SUBROUTINE_SIZE = 15
 _OPPOSITES = {"eq": "ne", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 _UNSIGNED_NAMES = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
 
@@ -66,9 +67,13 @@ def _count_of(block: BasicBlock) -> _Count | None:
     return _Count(counter, increment.sources[1], comparison, type, bound)
 
 
+def _slots(operation: Operation) -> int:
+    return operation.cost.count if operation.cost.work == Work.TENSOR else 1
+
+
 def _factor(block: BasicBlock, count: _Count, before: BasicBlock) -> int:
     accesses = sum(operation.cost.work == Work.MEMORY for operation in block.operations)
-    size = len(block.operations) + accesses
+    size = accesses + sum(SUBROUTINE_SIZE if op.cost.work in SUBROUTINES else _slots(op) for op in block.operations)
     starts = [operation.sources for operation in before.operations if count.counter in operation.results]
     has_fixed_trips = bool(starts) and all(literal_of(source) is not None for source in (*starts[-1], count.bound))
     if has_fixed_trips and size * FIXED_TRIP_FACTOR <= LARGEST_FIXED_TRIP_COPY:
