@@ -25,6 +25,8 @@ def plain_instructions(instruction: ptx.Instruction) -> Iterator[ptx.Instruction
     match instruction.operands:
         case (_, ptx.Coordinates((_, _, _)), *_):
             raise UnsupportedError(f"samplers (.samplerref) are not supported, as in this {instruction.opcode}")
+        case (_, ptx.Coordinates(), *rest) if _compares_depth(words, rest):
+            raise UnsupportedError(f"depth comparison is not supported, as in this {instruction.opcode}")
         case (result, ptx.Coordinates((texture, coordinates)), *rest):
             handle, loads = _handle(texture, instruction)
             coordinates = _with_layer_as_bits(coordinates) if {"a1d", "a2d"} & set(words) else coordinates
@@ -36,6 +38,11 @@ def plain_instructions(instruction: ptx.Instruction) -> Iterator[ptx.Instruction
             loads, operands = [], instruction.operands
     yield from loads
     yield dataclasses.replace(instruction, operands=operands)
+
+
+def _compares_depth(words: list[str], rest: list[ptx.Operand]) -> bool:
+    """Of the operands after the coordinates, only a level of detail and a depth have no braces."""
+    return sum(not isinstance(operand, ptx.Vector) for operand in rest) > ("level" in words)
 
 
 def _handle(texture: ptx.Operand, user: ptx.Instruction) -> tuple[ptx.Operand, list[ptx.Instruction]]:

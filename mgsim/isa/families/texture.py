@@ -26,8 +26,7 @@ def _dimensions(form: Form) -> int:
 
 
 def _operands_suit(form: Form) -> bool:
-    """A last operand without braces is a depth to compare with, not an offset."""
-    has_offsets = "e" not in form.shapes or (form.shapes["e"].bracket == "{" and form.length("e") >= _dimensions(form))
+    has_offsets = "e" not in form.shapes or form.length("e") >= _dimensions(form)
     has_coordinates = form.length("c") >= _dimensions(form) + _is_layered(form)
     return has_offsets and has_coordinates and form.length("d") == (2 if form["T"] == "f16x2" else CHANNELS)
 
