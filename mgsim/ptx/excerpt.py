@@ -50,6 +50,8 @@ class Excerpt:
             piece = module.text[start:end]
             if name and len(module.spans[name]) > 1:
                 piece = _LINKAGE.sub("", piece)  # joined modules declare as .extern what they go on to define
+            if name in module.functions and not module.functions[name].parse_body:
+                piece = f".extern {_LINKAGE.sub('', piece)}"  # clang leaves this out for OpenCL's built-in functions
             if version >= (1, 5):
                 piece = _OLD_TEXTURE.sub(".global .texref", piece)
             pieces += "\n" * module.text.count("\n", position, start) or " ", piece

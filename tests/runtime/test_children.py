@@ -73,7 +73,9 @@ def test_nesting_is_deep_and_leaves_no_memory_behind(gpu, launch):
     assert gpu.free_bytes == free_bytes
 
 
-def test_an_old_parent_can_wait_for_a_child_that_inherits_its_bindings(gpu):
+@pytest.mark.parametrize("mode", ["timing", "functional"])
+def test_an_old_parent_can_wait_for_a_child_that_inherits_its_bindings(mode):
+    gpu = mgsim.Simulator(gpu="a100", mode=mode).devices[0]
     module, out = gpu.load_module(HERE / "old_children.ptx"), gpu.zeros(2, np.float32)
     three, four = (gpu.texture_array(np.float32([value]), name=f"all{value}") for value in (3, 4))
     module.texture("image").bind(three)
