@@ -35,6 +35,7 @@ simulation:
   max_warp_instructions: null  # likewise, counted over all GPUs
 
 ptxas:
+  enabled: true  # if false, resources are estimated, and kernels may use instructions that ptxas does not know
   path: null  # by default $PTXAS_CUDA_INSTALL_PATH/bin/ptxas, or else the one in NVIDIA's wheel
   timeout_s: 120
 

@@ -9,6 +9,7 @@ from mgsim.config.checks import positive
 
 @dataclass
 class PtxasConfig:
+    enabled: bool = True
     path: str | None = None
     timeout_s: float = positive(120)
 

@@ -2,5 +2,5 @@
 
 `registry` matches PTX to definitions, `forms` binds an instruction's operands, and `handlers` compiles each form into
 a function over a warp's 32 lanes. Definitions are written with `values`, `context`, `access` and `gather`, against the
-machine state in `state`.
+machine state in `state`. `floats`, `rounding` and `approximations` hold the arithmetic that families share.
 """

@@ -194,6 +194,8 @@ def _registers_suit(form: Form) -> bool:
 def _matching(opcode: str) -> list[tuple[Definition, dict[str, str]]]:
     mnemonic, *modifiers = opcode.split(".")
     matches = [(definition, definition.match(modifiers)) for definition in definitions().get(mnemonic, ())]
+    if all(chosen is None for _, chosen in matches):  # An error is not cached, so a later definition is found.
+        raise UnsupportedError(f"the instruction {opcode} is not supported")
     return [(definition, chosen) for definition, chosen in matches if chosen is not None]
 
 
@@ -205,8 +207,6 @@ def takes_literals(opcode: str) -> bool:
 @functools.cache
 def forms_for(opcode: str, shapes: tuple[Shape, ...]) -> tuple[Form, ...]:
     """One for each step of the instruction. The errors have no place yet."""
-    if not _matching(opcode):
-        raise UnsupportedError(f"the instruction {opcode} is not supported")
     for name in (atom.selector for shape in shapes for atom in shape.atoms if atom.kind == "special"):
         if name not in SPECIAL_REGISTERS:
             raise UnsupportedError(f"the special register {name} is not supported")

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from mgsim import cache
 from mgsim.isa.context import Context
 from mgsim.isa.forms import PREDICATE_STORAGE, Form, Leaf
-from mgsim.isa.registry import Definition, Parameter
+from mgsim.isa.registry import Parameter
 from mgsim.isa.special import SPECIAL_REGISTERS
 from mgsim.isa.state import ALL_LANES, WARP_SIZE, Status
 from mgsim.isa.types import U32, U64, Type, unsigned
@@ -27,15 +25,10 @@ def handler_addresses(forms: Iterable[Form]) -> dict[Form, int]:
 
 @functools.cache
 def _cache_key(form: Form) -> str:
-    return cache.digest(form.key, _source_digest(form.definition))
-
-
-@functools.cache
-def _source_digest(definition: Definition) -> str:
-    """A definition may come from outside the package."""
-    file = Path(inspect.getfile(definition.emit))
-    is_ours = file.is_relative_to(cache.PACKAGE)
-    return cache.source_digest("isa/**/*.py") + ("" if is_ours else cache.digest(inspect.getsource(definition.emit)))
+    """Nothing tells when a definition from outside the package has changed, except the code that it emits."""
+    if not form.definition.emit.__module__.startswith(f"{__package__}."):
+        return cache.digest(handler_ir(form))
+    return cache.digest(form.key, cache.source_digest("isa/**/*.py"))
 
 
 def handler_ir(form: Form) -> str:

@@ -47,7 +47,8 @@ def lay_out_shared(routines: Iterable[Routine], start: int) -> SharedLayout:
     used.sort(key=lambda variable: (variable.line, variable.name, variable.nbytes))
     static = lay_out((variable for variable in used if variable.nbytes), start)
     dynamic = [variable for variable in used if not variable.nbytes]
-    dynamic_start = round_up(static.end, max([DYNAMIC_SHARED_ALIGNMENT, *(each.alignment for each in dynamic)]))
+    alignment = max((max(each.alignment, DYNAMIC_SHARED_ALIGNMENT) for each in dynamic), default=1)
+    dynamic_start = round_up(static.end, alignment)
     return SharedLayout(static.offsets | dict.fromkeys(dynamic, dynamic_start), start, static.end, dynamic_start)
 
 

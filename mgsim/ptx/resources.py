@@ -75,6 +75,8 @@ class ResourceFinder:
         return self._found[kernel]
 
     def _find(self, kernel: Function, needed: Excerpt) -> Resources:
+        if not self._config.ptxas.enabled:
+            return self._estimated(kernel, needed)
         if self._programs is None:
             self._programs = ptxas.find(self._config.ptxas)
         obstacle = "no ptxas is installed"

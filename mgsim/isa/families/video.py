@@ -80,11 +80,13 @@ _SCALAR: dict[str, Any] = {
     "when": _scalar_operands_suit,
     "cost": Cost(Work.ALU, 7),
 }
+_SHIFT: dict[str, Any] = _SCALAR | {"B": "u32", "MODE": "clamp wrap"}
+_PRODUCT: dict[str, Any] = _SCALAR | {"when": _selects_single_parts, "cost": Cost(Work.MULTIPLY, 6)}
 _OPERANDS = "d:u32 = a:A, b:B, c:u32"
 
 
 @instruction("OP.D.A.B.sat?.SECOND?", f"{_OPERANDS}?", OP="vadd vsub vabsdiff vmin vmax", **_SCALAR)
-@instruction("OP.D.A.B.sat?.MODE.SECOND?", f"{_OPERANDS}?", OP="vshl vshr", MODE="clamp wrap", **_SCALAR | {"B": "u32"})
+@instruction("OP.D.A.B.sat?.MODE.SECOND?", f"{_OPERANDS}?", OP="vshl vshr", **_SHIFT)
 @instruction("vset.A.B.ORDER.SECOND?", f"{_OPERANDS}?", ORDER=ORDERS, **_SCALAR)
 def scalar(ctx: Context, a: Value, b: Value, c: Value | None) -> Value:
     merged, result = _atom(ctx.form, "d").selector, _result_type(ctx)
@@ -115,12 +117,7 @@ def _saturate_scalar(ctx: Context, d: Value, field: Type) -> Value:
     return saturated(d, field) if field.is_signed else maximum(d, 0)
 
 
-@instruction(
-    "vmad.D.A.B.po?.sat?.SCALE?",
-    _OPERANDS,
-    SCALE="shr7 shr15",
-    **_SCALAR | {"when": _selects_single_parts, "cost": Cost(Work.MULTIPLY, 6)},
-)
+@instruction("vmad.D.A.B.po?.sat?.SCALE?", _OPERANDS, SCALE="shr7 shr15", **_PRODUCT)
 def vmad(ctx: Context, a: Value, b: Value, c: Value) -> Value:
     """Whole words count as signed, whatever their types."""
     negates_a, negates_b, negates_c = (_atom(ctx.form, operand).negated for operand in "abc")
@@ -154,7 +151,7 @@ def _packed_cost(form: Form) -> Cost:
     return Cost(Work.ALU, 1 if form.mnemonic == "vabsdiff4" else 4 * _part_count(form))
 
 
-_PACKED = _SCALAR | {"when": _packed_operands_suit, "cost": _packed_cost}
+_PACKED: dict[str, Any] = _SCALAR | {"when": _packed_operands_suit, "cost": _packed_cost}
 
 
 @instruction("OP.D.A.B.END?", _OPERANDS, OP=" ".join(f"v{o}2 v{o}4" for o in _OPERATIONS), END="sat add", **_PACKED)
