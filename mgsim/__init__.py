@@ -18,6 +18,7 @@ from mgsim.errors import (
 from mgsim.system.arguments import Local
 from mgsim.system.arrays import DeviceArray
 from mgsim.system.bindings import TextureReference
+from mgsim.system.collectives import Communicator
 from mgsim.system.device import Device
 from mgsim.system.event import Event
 from mgsim.system.kernel import Kernel
@@ -33,9 +34,8 @@ from mgsim.system.threads import HostThread
 __version__ = "0.1.0"
 
 __all__ = [
-    "Call",
-    "ConfigError", "DeadlockError", "Device", "DeviceArray", "Error", "Event", "HostThread", "Kernel", "KernelFault",
-    "Launch", "LaunchError", "LimitError", "Local", "MgsimWarning", "Module", "Operation", "OutOfMemoryError",
-    "PtxError", "ScenarioError", "Simulator", "Stream", "TextureArray", "TextureObject", "TextureReference",
-    "ToolError", "UnsupportedError", "UsageError",
+    "Call", "Communicator", "ConfigError", "DeadlockError", "Device", "DeviceArray", "Error", "Event", "HostThread",
+    "Kernel", "KernelFault", "Launch", "LaunchError", "LimitError", "Local", "MgsimWarning", "Module", "Operation",
+    "OutOfMemoryError", "PtxError", "ScenarioError", "Simulator", "Stream", "TextureArray", "TextureObject",
+    "TextureReference", "ToolError", "UnsupportedError", "UsageError",
 ]  # fmt: skip

@@ -87,6 +87,23 @@ def test_in_place_the_smaller_buffer_is_the_ranks_own_piece(comm):
     assert (download(arrays) == VALUES.sum(0)).all()
 
 
+def test_large_arrays_are_right_in_place(comm):
+    values = np.arange(RANKS * RANKS * 150_001, dtype=np.int32).reshape(RANKS, RANKS, -1)
+    arrays = upload(comm, values)
+    comm.all_to_all(arrays)
+    assert (download(arrays) == values.swapaxes(0, 1)).all()
+    comm.reduce_scatter(arrays)
+    comm.all_gather(arrays)
+    assert (download(arrays) == values.sum(1)).all()
+
+
+def test_the_slowest_kind_of_gpu_sets_the_pace():
+    comm = mgsim.Simulator(["h100", "a100"]).communicator()
+    slow = mgsim.Simulator("a100", 2).communicator()
+    mixed_ns, slow_ns = (duration(each.all_reduce(blanks(each, 64 * MIB))) for each in (comm, slow))
+    assert mixed_ns == pytest.approx(slow_ns, rel=0.001)
+
+
 def test_messages_of_one_call_go_round_a_ring_at_once(comm):
     arrays, outputs = upload(comm, VALUES), upload(comm, np.zeros_like(VALUES))
     comm.send_receive(arrays, outputs[1:] + outputs[:1])

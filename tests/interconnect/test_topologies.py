@@ -113,6 +113,7 @@ def test_a_users_graph_may_differ_by_direction(tmp_path):
         ("    kind: nvlink", "   kind: nvlink", "mine.yaml:6"),
         ("cpu: cpu", "cpu: brain", "nodes.cpu must be one of"),
         ("{cpu: cpu}", "[cpu]", "mine.yaml"),
+        ("{cpu: cpu}", "{cpu: &a cpu, socket: *a}", "mine.yaml:1: a topology cannot have YAML aliases"),
         (GRAPH, "", "mine.yaml:1: a topology is a mapping"),
     ],
 )

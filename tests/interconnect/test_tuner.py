@@ -43,6 +43,7 @@ def test_ll128_is_not_used_over_pcie():
     [
         ("num_gpus=8 topology=dgx1 gpu=v100", 6 * 24.2 * 0.83),
         ("num_gpus=4 topology=mesh", 378 * 0.98),
+        ("num_gpus=8 topology=mesh", 378 * 0.98),
         ("num_gpus=8 topology=ring", 378 * 0.98),
         ("num_gpus=4 topology=pcie", 55 * 0.98),
         ("num_gpus=16 topology=infiniband", 8 * 47 * 0.98),

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from mgsim.errors import UsageError
 
 REDUCTIONS = {"sum": np.add, "prod": np.multiply, "min": np.fmin, "max": np.fmax, "avg": np.add}
+_SLICE_ELEMENTS = 1 << 19
 _NARROW_FLOATS = ("float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
@@ -19,16 +20,30 @@ def check_reduction(op: str, dtype: np.dtype) -> None:
         raise UsageError(f"only integers and floating-point numbers can be reduced, not {dtype}")
 
 
-def results(kind: str, inputs: Sequence[np.ndarray], op: str | None, ranks: int) -> list[np.ndarray]:
-    """Each rank's output, from the flat inputs of the ranks that have one. Those may overlap the outputs."""
+def move(kind: str, op: str | None, inputs: list[np.ndarray], outputs: list[np.ndarray | None]) -> Iterator[None]:
+    """Writes each rank's output, if it has one, and yields between slices so that Ctrl-C stays alive.
+
+    Arrays are seen with a row for each piece. A slice takes the same columns of all, so calls can work in place.
+    """
+    ranks = len(outputs)
+    width = inputs[0].size // (ranks if kind in ("reduce_scatter", "all_to_all") else 1)
+    step = max(_SLICE_ELEMENTS // ranks, 1)
+    for start in range(0, width, step):
+        columns = np.s_[:, start : start + step]
+        results = _results(kind, op, [array.reshape(-1, width)[columns] for array in inputs], ranks)
+        for output, values in zip(outputs, results, strict=True):
+            if output is not None:
+                output.reshape(-1, width)[columns] = values
+        yield
+
+
+def _results(kind: str, op: str | None, inputs: Sequence[np.ndarray], ranks: int) -> list[np.ndarray]:
     if op is not None:
         reduced = _reduce(inputs, op)
-        return np.split(reduced, ranks) if kind == "reduce_scatter" else [reduced] * ranks
-    if kind == "all_gather":
-        return [np.concatenate(inputs)] * ranks
+        return list(reduced) if kind == "reduce_scatter" else [reduced] * ranks
     if kind == "all_to_all":
-        return [np.concatenate(pieces) for pieces in zip(*(np.split(each, ranks) for each in inputs), strict=True)]
-    return [inputs[0].copy()] * ranks
+        return list(np.stack(inputs, axis=1))
+    return [np.concatenate(inputs)] * ranks
 
 
 def _reduce(inputs: Sequence[np.ndarray], op: str) -> np.ndarray:

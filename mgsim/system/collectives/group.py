@@ -88,7 +88,7 @@ class Group:
         # Half a link at a time: four fully connected GPUs have three cycles, and each link is in two of them.
         share = max(min(widths) / 2, max(widths) / 16)
         cycles: list[list[int]] = []
-        while cycle := _widest_cycle(spare, share * 0.999):
+        while cycle := _widest_cycle(spare, 1 + len(cycles) // 2, share * 0.999):
             cycles += [cycle, cycle[::-1]]
             for a, b in itertools.pairwise([*cycle, cycle[0]]):
                 spare[a][b] -= share
@@ -100,9 +100,12 @@ def _rotated(cycle: list[int], turn: int) -> list[int]:
     return cycle[turn % len(cycle) :] + cycle[: turn % len(cycle)]
 
 
-def _widest_cycle(spare: dict[int, dict[int, float]], needed: float) -> list[int] | None:
-    """A bounded depth-first search for a cycle through all ranks, which tries the least used links first."""
-    first = next(iter(spare))
+def _widest_cycle(spare: dict[int, dict[int, float]], stride: int, needed: float) -> list[int] | None:
+    """A bounded depth-first search for a cycle through all ranks, which tries the least used links first.
+
+    Among equals it steps `stride` ranks on, so that successive cycles do not all end among the same few ranks.
+    """
+    first, position = next(iter(spare)), {rank: n for n, rank in enumerate(spare)}
     paths = [[first]]
     for _ in range(_SEARCH_STEPS_PER_RANK * len(spare)):
         if not paths:
@@ -112,5 +115,7 @@ def _widest_cycle(spare: dict[int, dict[int, float]], needed: float) -> list[int
         if len(path) == len(spare) and peers.get(first, 0) >= needed:
             return path
         onward = [peer for peer in peers.keys() - set(path) if peers[peer] >= needed]
-        paths += [[*path, peer] for peer in sorted(onward, key=lambda peer: (peers[peer], -peer))]
+        aim = position[path[-1]] + stride
+        onward.sort(key=lambda peer: (-peers[peer], (position[peer] - aim) % len(spare)), reverse=True)
+        paths += [[*path, peer] for peer in onward]
     return None

@@ -86,13 +86,9 @@ class Meeting:
     def _end(self, _: simpy.Event) -> None:
         operations, requests = zip(*(self.seats[seat] for seat in range(len(self.ranks))), strict=True)
         if self.call.backed:
-            self._move_data(requests)
+            inputs = [each.source._require_data() for each in requests if each.source is not None]
+            outputs = [None if each.destination is None else each.destination._require_data() for each in requests]
+            slices = data.move(self.call.kind, self.call.op, inputs, outputs)
+            operations[0]._gpu.machine.pacer.chores.append(lambda: next(slices, True) is True)
         for operation in operations:
             operation._left(self)
-
-    def _move_data(self, requests: tuple[Request, ...]) -> None:
-        inputs = [request.source._require_data().reshape(-1) for request in requests if request.source is not None]
-        outputs = data.results(self.call.kind, inputs, self.call.op, len(requests))
-        for request, values in zip(requests, outputs, strict=True):
-            if request.destination is not None:
-                request.destination._require_data().reshape(-1)[:] = values

@@ -16,6 +16,7 @@ from mgsim.config.topology import LinkRule, TopologyConfig
 from mgsim.errors import ConfigError
 
 MAX_LINKS = 20_000
+_BAD_EXPRESSION = (simpleeval.InvalidExpression, SyntaxError, ArithmeticError, TypeError, ValueError, RecursionError)
 _FIELD = re.compile(r"\{([^{}]*)\}")
 _GPU = re.compile(r"gpu(-?\d+)")
 
@@ -74,7 +75,7 @@ def _ends(rule: LinkRule, names: dict[str, int], key: str) -> Iterator[tuple[str
     def value(expression: str, field: str) -> int:
         try:
             result = evaluator.eval(expression, parse(expression))
-        except (simpleeval.InvalidExpression, SyntaxError, ArithmeticError, TypeError, ValueError) as error:
+        except _BAD_EXPRESSION as error:
             raise ConfigError(f"{key}.{field}: cannot evaluate {expression!r}: {error}") from None
         if not isinstance(result, int):
             raise ConfigError(f"{key}.{field}: {expression!r} is {result!r}, not a whole number (// divides them)")

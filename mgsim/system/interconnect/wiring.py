@@ -133,8 +133,7 @@ def _read(config: MachineConfig) -> TopologyConfig:
 
 def _read_graph(text: str, file: str, defaults: TopologyConfig) -> TopologyConfig:
     try:
-        if not isinstance(yaml.compose(text), yaml.MappingNode):
-            raise ConfigError("a topology is a mapping with the keys nodes and links", Place(file, 1))
+        _check_shape(text, file)
         topology = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(defaults), OmegaConf.create(text)))
     except yaml.MarkedYAMLError as error:
         raise ConfigError(
@@ -148,3 +147,12 @@ def _read_graph(text: str, file: str, defaults: TopologyConfig) -> TopologyConfi
         raise ConfigError(f"{file}: {str(error).splitlines()[0]}") from None
     check(topology, f"{file}: ")
     return cast(TopologyConfig, topology)
+
+
+def _check_shape(text: str, file: str) -> None:
+    for event in yaml.parse(text):
+        if isinstance(event, yaml.AliasEvent):  # nested ones could expand without limit
+            place = Place(file, event.start_mark.line + 1 if event.start_mark else 1)
+            raise ConfigError("a topology cannot have YAML aliases: repeat a link with {i} and {j}", place)
+    if not isinstance(yaml.compose(text), yaml.MappingNode):
+        raise ConfigError("a topology is a mapping with the keys nodes and links", Place(file, 1))
