@@ -30,6 +30,7 @@ class Caller:
     def __init__(self, now_ps: int = 0) -> None:
         self.now_ps = now_ps
         self.polls = 0
+        self.woken_by: Operation | None = None
 
 
 class Host:
@@ -112,9 +113,13 @@ class Host:
         self._raise_failure(operations)
 
     def woken_ps(self, caller: Caller, operations: Sequence[Operation]) -> int:
-        """When a call that waits for these operations returns."""
-        ends = [op._end_ps + ps(self.costs.wake_ns) for op in operations if op._end_ps > caller.now_ps]
-        return max([caller.now_ps + ps(self.costs.synchronize_ns), *ends])
+        """When a call that waits for these operations returns. Notes which of them, if any, blocked the caller."""
+        woken_ps = caller.now_ps + ps(self.costs.synchronize_ns)
+        last = max(operations, key=lambda operation: operation._end_ps, default=None)
+        if last is None or last._end_ps <= caller.now_ps:
+            return woken_ps
+        caller.woken_by = last
+        return max(woken_ps, last._end_ps + ps(self.costs.wake_ns))
 
     def run_until(self, target: Operation | HostThread, awaited: Sequence[Operation]) -> None:
         if target.finished:

@@ -34,6 +34,8 @@ class Operation:
     waited_for: Operation | None = None
     wait_reason = ""
     """The last thing that held it up, as listed in docs/streams.md, or nothing."""
+    issued_after: Operation | None = None
+    """The last operation that had blocked the host thread which issued this one."""
 
     _issued_ps = _arrival_ps = _start_ps = _end_ps = 0
     _failure: Failure | None = None

@@ -221,7 +221,8 @@ class Stream:
         return operation
 
     def _enqueue(self, operation: Operation, channel: str = "compute", after: Sequence[Operation] = ()) -> None:
-        operation._issued_ps = self._host.caller.now_ps
+        caller = self._host.caller
+        operation._issued_ps, operation.issued_after = caller.now_ps, caller.woken_by
         operation._arrival_ps = operation._issued_ps + ps(self._host.costs.submit_ns)
         earlier = [] if self._last is None else [self._last]
         operation.dependencies = tuple(dict.fromkeys([*earlier, *after, *self._follow_default_stream()]))
