@@ -39,3 +39,13 @@ __all__ = [
     "OutOfMemoryError", "PtxError", "ScenarioError", "Simulator", "Stream", "TextureArray", "TextureObject",
     "TextureReference", "ToolError", "UnsupportedError", "UsageError",
 ]  # fmt: skip
+
+
+def _notebook_html(shown: Simulator | Launch) -> str:
+    from mgsim.report.notebook import as_html
+
+    return as_html(shown)
+
+
+# Set from here, since these classes lie in a layer below the reports.
+Simulator._repr_html_ = Launch._repr_html_ = _notebook_html  # type: ignore[attr-defined]

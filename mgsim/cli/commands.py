@@ -14,6 +14,7 @@ from mgsim.errors import Error
 # Each is a module of this package with `main(arguments: list[str]) -> int`, imported only when it is called.
 COMMANDS: dict[str, str] = {
     "run": "run a scenario, or sweep it with -m",
+    "report": "collect the runs under a folder into results.csv and report.html",
     "record": "save the GPU work of a Python program as a scenario",
     "schema": "print the JSON Schema of scenario files",
     "inspect": "show the kernels, resources and occupancy of a module",

@@ -142,7 +142,7 @@ def _attempt(work: Callable[[Job], None], job: Job) -> None:
 def _clear(job: Job) -> None:
     """An earlier run's outputs must not pass for this one's."""
     provenance.unmark(job.folder)
-    for name in (SUMMARY, "operations.csv", "kernels.csv", "trace.json", "report.html"):
+    for name in (SUMMARY, "operations.csv", "kernels.csv", "trace.json", "report.json", "report.html"):
         (job.folder / name).unlink(missing_ok=True)
     shutil.rmtree(job.staging, ignore_errors=True)
     job.staging.mkdir()

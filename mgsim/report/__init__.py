@@ -1,6 +1,12 @@
-"""What a run leaves behind, and what is made of it: tables, a trace and a page. docs/reports.md describes them."""
+"""What a run leaves behind, and what is made of it. docs/reports.md describes the results.
 
-from mgsim.report.outputs import write_run
+`outputs` writes a run's folder. The page is drawn from stored files alone: `findings` works out what it shows,
+`figures/` holds its plots and `assets/` its templates and scripts. `sweep` gathers many runs.
+"""
+
+from mgsim.report.holdups import Step, critical_path
+from mgsim.report.outputs import write_report, write_run
+from mgsim.report.sweep import load_results
 from mgsim.report.terminal import print_run
 
-__all__ = ["print_run", "write_run"]
+__all__ = ["Step", "critical_path", "load_results", "print_run", "write_report", "write_run"]

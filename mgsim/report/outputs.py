@@ -1,15 +1,21 @@
-"""Writes a run's folder."""
+"""Writes a run's folder, and the report on a folder of runs."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from mgsim.report.files import FORMAT_VERSION, write_table, write_text
+from mgsim.report import pages
+from mgsim.report.files import FINDINGS, FORMAT_VERSION, PAGE, RESULTS, SUMMARY, read_stored, write_table, write_text
+from mgsim.report.findings import findings_of
+from mgsim.report.holdups import critical_path, time_by_cause
+from mgsim.report.kernels import pooled_statistics
+from mgsim.report.lanes import lanes_of
 from mgsim.report.metrics import run_metrics, usage_of
+from mgsim.report.sweep import Sweep, read_sweep
 from mgsim.report.tables import KERNEL_COLUMNS, OPERATION_COLUMNS, kernel_row, operation_row
 from mgsim.report.trace import trace_json
 from mgsim.system.launch import Launch
@@ -18,12 +24,37 @@ from mgsim.system.simulator import Simulator
 
 def write_run(sim: Simulator, folder: str | os.PathLike[str], info: Mapping[str, Any] | None = None) -> None:
     """Writes what has happened so far, and waits for nothing. The keys of `info` join those of summary.json."""
+    launches = {each: each.statistics if each.finished else {} for each in sim.operations if isinstance(each, Launch)}
+    kernels = [kernel_row(launch, statistics) for launch, statistics in launches.items()]
+    timed = [(each, launch.duration_ns) for launch, each in launches.items() if each and launch.mode == "timing"]
+    usage, path, lanes = [usage_of(device) for device in sim.devices], critical_path(sim), lanes_of(sim)
+    summary = {
+        "version": FORMAT_VERSION,
+        **run_metrics(sim.operations, kernels, usage),
+        "critical_path_ns": time_by_cause(path),
+        "statistics": pooled_statistics(timed),
+        **(info or {}),
+    }
+    findings = findings_of(sim, lanes, kernels, usage, path)
+
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    kernels = [kernel_row(sim, operation) for operation in sim.operations if isinstance(operation, Launch)]
-    metrics = run_metrics(sim.operations, kernels, [usage_of(device) for device in sim.devices])
-    summary = {"version": FORMAT_VERSION, **metrics, **(info or {})}
     write_table(folder / "operations.csv", [operation_row(each) for each in sim.operations], OPERATION_COLUMNS)
     write_table(folder / "kernels.csv", kernels, KERNEL_COLUMNS)
-    write_text(folder / "trace.json", trace_json(sim))
-    write_text(folder / "summary.json", json.dumps(summary, indent=2, default=str) + "\n")
+    write_text(folder / "trace.json", trace_json(sim, lanes))
+    write_text(folder / FINDINGS, json.dumps(findings, separators=(",", ":"), default=str) + "\n")
+    write_text(folder / PAGE, pages.run_page(summary, findings))
+    write_text(folder / SUMMARY, json.dumps(summary, indent=2, default=str) + "\n")
+
+
+def write_report(folder: str | os.PathLike[str], baseline: str | Iterable[str] = ()) -> Sweep:
+    """Writes results.csv and report.html for all runs under a folder. `baseline` is one or more `KEY=VALUE`."""
+    folder = Path(folder)
+    sweep = read_sweep(folder, baseline)
+    write_table(folder / RESULTS, sweep.rows(), ())
+    if len(sweep.runs) == 1 and (folder / SUMMARY).is_file() and (folder / FINDINGS).is_file():
+        page = pages.run_page(read_stored(folder / SUMMARY), read_stored(folder / FINDINGS))
+    else:
+        page = pages.sweep_page(sweep)
+    write_text(folder / PAGE, page)
+    return sweep

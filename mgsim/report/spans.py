@@ -7,10 +7,11 @@ from collections.abc import Iterable
 Span = tuple[float, float]
 
 
-def union(spans: Iterable[Span]) -> list[Span]:
+def union(spans: Iterable[Span], gap: float = 0) -> list[Span]:
+    """Spans that are no more than `gap` apart are joined too."""
     merged: list[Span] = []
     for start, end in sorted(spans):
-        if not merged or start > merged[-1][1]:
+        if not merged or start > merged[-1][1] + gap:
             merged.append((start, end))
         elif end > merged[-1][1]:
             merged[-1] = merged[-1][0], end

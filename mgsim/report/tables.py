@@ -5,7 +5,6 @@ from __future__ import annotations
 from mgsim.report.files import Row
 from mgsim.system.launch import Launch
 from mgsim.system.operation import Operation
-from mgsim.system.simulator import Simulator
 
 _TIMES = ("start_ns", "end_ns", "duration_ns")
 OPERATION_COLUMNS = (
@@ -15,7 +14,8 @@ OPERATION_COLUMNS = (
 KERNEL_COLUMNS = (
     *("index", "gpu", "stream", "name", "kernel", "mode", *_TIMES, "grid", "block"),
     *("registers", "registers_estimated", "static_shared_bytes", "dynamic_shared_bytes", "stack_bytes"),
-    *("spill_store_bytes", "spill_load_bytes", "blocks_per_sm", "warps_per_sm", "occupancy", "occupancy_limit"),
+    *("spill_store_bytes", "spill_load_bytes", "blocks_per_sm", "warps_per_sm"),
+    *("theoretical_occupancy_pct", "occupancy_limit"),
     *("cycles", "warp_instructions", "thread_instructions", "status"),
 )
 
@@ -42,10 +42,10 @@ def operation_row(operation: Operation) -> Row:
     }
 
 
-def kernel_row(sim: Simulator, launch: Launch) -> Row:
-    fit, limits = launch.occupancy, sim.devices[launch.gpu].config.limits
+def kernel_row(launch: Launch, statistics: Row) -> Row:
+    fit = launch.occupancy
     row = {
-        **(launch.statistics if launch.finished else {}),
+        **statistics,
         **_common(launch),
         "mode": launch.mode,
         "grid": "x".join(map(str, launch.grid)),
@@ -53,12 +53,12 @@ def kernel_row(sim: Simulator, launch: Launch) -> Row:
         "dynamic_shared_bytes": launch.shared_bytes,
         "blocks_per_sm": fit.blocks_per_sm,
         "warps_per_sm": fit.warps_per_sm,
-        "occupancy": fit.warps_per_sm / limits.warps_per_sm,
         "occupancy_limit": fit.limited_by,
     }
     if launch.kernel is not None:
-        resources = launch.kernel.resources
+        resources, limits = launch.kernel.resources, launch.kernel.device.config.limits
         row.update(
+            theoretical_occupancy_pct=round(100 * fit.warps_per_sm / limits.warps_per_sm, 2),
             kernel=launch.kernel.name,
             registers=resources.registers,
             registers_estimated=resources.estimated,

@@ -11,14 +11,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from mgsim.report.lanes import lanes_of
 from mgsim.report.metrics import makespan_ns
+from mgsim.report.wording import duration, printable
 from mgsim.system.operation import Operation
 from mgsim.system.simulator import Simulator
 
 MOST_ROWS = 10
 MOST_LANES = 24
 _WIDEST_LABEL = 24
-_MARKS = {"kernel": "#", "copy": "=", "memset": "m", "collective": "%", "callback": "h"}
+_MARKS = {"kernel": "#", "copy": "=", "memset": "m", "collective": "%", "callback": "h", "bind": "b", "unbind": "u"}
 
 
 def print_run(sim: Simulator) -> None:
@@ -31,18 +33,6 @@ def print_run(sim: Simulator) -> None:
     unfinished = sum(not operation.finished for operation in sim.operations)
     left = f", of which {unfinished:,} did not finish" if unfinished else ""
     console.print(f"Makespan: {duration(makespan)} for {len(sim.operations):,} operations{left}.")
-
-
-def duration(ns: float) -> str:
-    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
-        if ns >= size:
-            return f"{ns / size:,.2f} {unit}"
-    return f"{ns:.0f} ns"
-
-
-def printable(text: str) -> str:
-    """Control characters in a name would act on the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def _table(work: Sequence[Operation]) -> Table:
@@ -62,10 +52,9 @@ def _table(work: Sequence[Operation]) -> Table:
 
 def _timeline(sim: Simulator, makespan: float, width: int) -> list[Text | str]:
     lanes = [
-        (Text(f"gpu{device.index} {printable(stream.name)}"), work)
-        for device in sim.devices
-        for stream in device.streams
-        if (work := [operation for operation in stream.operations if operation.finished and operation.kind in _MARKS])
+        (Text(f"gpu{lane.gpu} {printable(lane.stream)}"), work)
+        for lane in lanes_of(sim)
+        if (work := [operation for operation in lane.operations if operation.kind in _MARKS])
     ]
     label_width = min(max(label.cell_len for label, _ in lanes), _WIDEST_LABEL)
     columns = max(min(width, 120) - label_width - len(" ||"), 20)
@@ -86,6 +75,7 @@ def _bars(work: Sequence[Operation], makespan: float, columns: int) -> str:
     filled: list[dict[str, float]] = [defaultdict(float) for _ in range(columns)]
     for operation in work:
         start, end = operation.start_ns / makespan * columns, operation.end_ns / makespan * columns
-        for column in range(int(start), min(math.ceil(end), columns)):
+        first = min(int(start), columns - 1)
+        for column in range(first, min(max(math.ceil(end), first + 1), columns)):
             filled[column][_MARKS[operation.kind]] += min(end, column + 1) - max(start, column)
     return "".join(max(marks, key=marks.__getitem__, default=" ") for marks in filled)

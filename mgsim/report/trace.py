@@ -2,47 +2,40 @@
 
 from __future__ import annotations
 
+import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from mgsim.report.files import FORMAT_VERSION, Row
+from mgsim.report.lanes import Lane
 from mgsim.system.simulator import Simulator
 
 _NS_PER_US = 1000
 
 
-def trace_json(sim: Simulator) -> str:
-    events = [*_streams(sim), *_links(sim)]
+def trace_json(sim: Simulator, lanes: Sequence[Lane]) -> str:
+    # Perfetto keeps id 0 for the idle task, and takes a thread with a process's id for that process's first.
+    links = len(sim.devices) + 1
+    threads = itertools.count(links + 1)
+    events = [_name("process_name", gpu.index + 1, 0, f"GPU {gpu.index}: {gpu.name}") for gpu in sim.devices]
+    for lane in lanes:
+        events += _operations(lane, lane.gpu + 1, next(threads))
+    events.append(_name("process_name", links, 0, "Links"))
+    for link in sim.fabric.traffic():
+        if link.busy_ns:
+            events.append(_name("thread_name", links, thread := next(threads), f"{link.source} → {link.destination}"))
+            events += [_slice(link.kind, links, thread, *span) for span in link.busy_ns]
     trace = {"displayTimeUnit": "ns", "metadata": {"version": FORMAT_VERSION}, "traceEvents": events}
     return json.dumps(trace, separators=(",", ":"), default=str) + "\n"
 
 
-def _streams(sim: Simulator) -> Iterator[Row]:
-    """Perfetto keeps process and thread 0 for the idle task, and wants thread ids to differ between processes."""
-    thread = len(sim.devices) + 1
-    for process, device in enumerate(sim.devices, 1):
-        yield _name("process_name", process, process, f"GPU {device.index}: {device.name}")
-        for stream in device.streams:
-            thread += 1
-            if stream.operations:
-                yield _name("thread_name", process, thread, stream.name)
-            for operation in stream.operations:
-                if operation.finished:
-                    event = _slice(operation.name, process, thread, operation.start_ns, operation.end_ns)
-                    event["cat"] = operation.kind
-                    event["args"] = {"index": operation.index, "waited": operation.wait_reason, **operation.details}
-                    yield event
-
-
-def _links(sim: Simulator) -> Iterator[Row]:
-    process = len(sim.devices) + 1
-    first_thread = process + 1 + sum(len(device.streams) for device in sim.devices)
-    yield _name("process_name", process, process, "Links")
-    for thread, link in enumerate(sim.fabric.traffic(), first_thread):
-        if link.busy_ns:
-            yield _name("thread_name", process, thread, f"{link.source} → {link.destination}")
-        for start_ns, end_ns in link.busy_ns:
-            yield _slice(link.kind, process, thread, start_ns, end_ns)
+def _operations(lane: Lane, process: int, thread: int) -> Iterator[Row]:
+    yield _name("thread_name", process, thread, lane.stream)
+    for operation in lane.operations:
+        event = _slice(operation.name, process, thread, operation.start_ns, operation.end_ns)
+        event["cat"] = operation.kind
+        event["args"] = {"index": operation.index, "wait_reason": operation.wait_reason, **operation.details}
+        yield event
 
 
 def _name(what: str, process: int, thread: int, name: str) -> Row:

@@ -1,0 +1,32 @@
+"""`mgsim report`: collects the runs under a folder into results.csv and report.html."""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from pathlib import Path
+
+from mgsim.report import write_report
+from mgsim.report.files import PAGE, RESULTS
+from mgsim.report.wording import printable
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="mgsim report", description=f"Collects runs into {RESULTS} and {PAGE}.")
+    parser.add_argument("folder", metavar="DIR", type=Path, help="the folder of a run, of a sweep, or of several")
+    parser.add_argument(
+        "--baseline",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="adds each run's speed-up over the one with this value; may be repeated, for several keys",
+    )
+    options = parser.parse_args(arguments)
+    sweep = write_report(options.folder, options.baseline)
+    counts = Counter(run.status for run in sweep.runs)
+    print(printable(", ".join(f"{count} {status}" for status, count in counts.items())))
+    for mean in sweep.means:
+        speedup = "no speed-up is known" if mean.speedup is None else f"geometric mean speed-up {mean.speedup:.3f}"
+        print(f"{printable(mean.label)}: {speedup}, from {mean.compared} of {mean.runs} runs")
+    print(f"Wrote {options.folder / RESULTS} and {options.folder / PAGE}")
+    return 0

@@ -1,0 +1,84 @@
+"""What held a run up: its critical path, and the time that streams lost to each cause."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import networkx as nx
+
+from mgsim.report.files import Row
+from mgsim.report.lanes import MARKERS, REBINDINGS, Lane
+from mgsim.report.metrics import makespan_ns
+from mgsim.system.operation import Operation
+from mgsim.system.simulator import Simulator
+
+CAUSES = ("kernel", "copy", "collective", "memset", "callback", "latency", "host")
+
+
+@dataclass(frozen=True)
+class Step:
+    """A stretch of the critical path."""
+
+    cause: str
+    """The operation's kind; or `latency` between an operation and the one that waited for it; or `host`."""
+    start_ns: float
+    end_ns: float
+    operation: Operation | None = None
+
+
+def critical_path(sim: Simulator) -> list[Step]:
+    """Steps that follow one another from time 0 to the makespan, through whatever each operation waited for last."""
+    steps, reached_ns, gap = [], makespan_ns(sim.operations), "host"
+    for operation in _chain_from_last([each for each in sim.operations if each.finished]):
+        start_ns, end_ns = min(operation.start_ns, reached_ns), min(operation.end_ns, reached_ns)
+        steps.append(Step(gap, end_ns, reached_ns))
+        steps.append(Step(operation.kind, start_ns, end_ns, operation))
+        reached_ns, gap = start_ns, "host" if operation.waited_for is None else "latency"
+    steps.append(Step("host", 0.0, reached_ns))
+    return [step for step in reversed(steps) if step.end_ns > step.start_ns]
+
+
+def _chain_from_last(finished: Sequence[Operation]) -> list[Operation]:
+    queued = [operation for operation in finished if operation.kind not in REBINDINGS]
+    if not queued:
+        return []
+    last = max(queued, key=lambda operation: operation.end_ns)
+    held_up_by: nx.DiGraph[Operation] = nx.DiGraph()
+    held_up_by.add_node(last)
+    holders = ((operation, operation.waited_for or operation.issued_after) for operation in queued)
+    held_up_by.add_edges_from((operation, holder) for operation, holder in holders if holder and holder.finished)
+    return list(nx.dfs_preorder_nodes(held_up_by, last))
+
+
+def time_by_cause(steps: Sequence[Step]) -> dict[str, float]:
+    totals = defaultdict(float, dict.fromkeys(CAUSES, 0.0))
+    for step in steps:
+        totals[step.cause] += step.end_ns - step.start_ns
+    return {cause: round(total, 3) for cause, total in totals.items()}
+
+
+def lost_time(lanes: Sequence[Lane]) -> list[Row]:
+    """For how long streams had work but ran none, by that work, the cause, and the work behind it. Worst first."""
+    gaps = defaultdict[tuple[str, str, str], list[tuple[float, int]]](list)
+    for lane in lanes:
+        free_ns = 0.0
+        for operation in lane.operations:
+            if operation.kind in MARKERS or operation.kind in REBINDINGS:
+                continue
+            if operation.wait_reason:
+                key = operation.name, operation.wait_reason, operation.waited_for.name if operation.waited_for else ""
+                gaps[key].append((min(operation.wait_ns, operation.start_ns - free_ns), operation.index))
+            free_ns = operation.end_ns
+    rows: list[Row] = [
+        {
+            **dict(zip(("name", "reason", "behind"), key, strict=True)),
+            "count": len(waits),
+            "total_ns": round(sum(ns for ns, _ in waits), 3),
+            "longest_ns": round(max(waits)[0], 3),
+            "longest": max(waits)[1],
+        }
+        for key, waits in gaps.items()
+    ]
+    return sorted((row for row in rows if row["total_ns"] > 0), key=lambda row: -row["total_ns"])

@@ -1,0 +1,45 @@
+"""How a notebook shows a simulator or a launch: plain HTML without scripts. Looking changes nothing."""
+
+from __future__ import annotations
+
+from mgsim.report.files import Row
+from mgsim.report.kernels import hottest_lines
+from mgsim.report.lanes import Lane, lanes_of
+from mgsim.report.metrics import makespan_ns
+from mgsim.report.pages import render
+from mgsim.report.tables import kernel_row
+from mgsim.system.launch import Launch
+from mgsim.system.simulator import Simulator
+
+MOST_LANES = 32
+_NARROWEST_PCT = 0.3
+
+
+def as_html(shown: Simulator | Launch) -> str:
+    return _simulator_html(shown) if isinstance(shown, Simulator) else _launch_html(shown)
+
+
+def _simulator_html(sim: Simulator) -> str:
+    lanes, makespan = lanes_of(sim), makespan_ns(sim.operations)
+    rows = [(lane, _bars(lane, makespan or 1)) for lane in lanes[:MOST_LANES]]
+    unfinished = sum(not operation.finished for operation in sim.operations)
+    hidden = len(lanes) - len(rows)
+    return render("simulator.html", sim=sim, rows=rows, hidden=hidden, makespan=makespan, unfinished=unfinished)
+
+
+def _bars(lane: Lane, makespan: float) -> list[Row]:
+    """Leaves out what an earlier bar covers, so that a long run stays small."""
+    bars: list[Row] = []
+    covered = 0.0
+    for operation in lane.operations:
+        left, right = 100 * operation.start_ns / makespan, 100 * operation.end_ns / makespan
+        if right > max(left, covered):
+            covered = max(right, left + _NARROWEST_PCT)
+            bars.append({"left": left, "width": covered - left, "operation": operation})
+    return bars
+
+
+def _launch_html(launch: Launch) -> str:
+    row = kernel_row(launch, launch.statistics if launch.finished else {})
+    lines = (hottest_lines(launch, source=True) or hottest_lines(launch, source=False)) if launch.finished else []
+    return render("launch.html", launch=row, lines=lines)

@@ -1,0 +1,89 @@
+"""Fills the templates in assets/. A page holds all that it needs, Plotly included, and may fetch nothing."""
+
+from __future__ import annotations
+
+import base64
+import functools
+import gzip
+import importlib.util
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from mgsim import cache
+from mgsim.report import wording
+from mgsim.report.figures import comparison, profile, style, topology, usage
+from mgsim.report.files import Row
+from mgsim.report.sweep import Sweep, spelled
+
+_ASSETS = Path(__file__).with_name("assets")
+_TABLE_METRICS = ("makespan_ns", "kernel_ns", "copy_ns", "collective_ns", "utilization", "overlap")
+
+
+def run_page(summary: Row, findings: Row) -> str:
+    makespan, groups = summary["makespan_ns"], findings["kernels"]["longest"]
+    figures = {
+        "usage": usage.gpu_usage(findings["gpus"], makespan),
+        "stalls": profile.stalls(groups),
+        "flop-roofline": profile.flop_roofline(groups),
+        "instruction-roofline": profile.instruction_roofline(groups),
+        "topology": topology.traffic(findings["topology"], makespan),
+    }
+    timeline = {**findings["timeline"], "makespan": makespan, "reasons": wording.WAIT_REASONS}
+    return _page("run.html", figures, summary=summary, findings=findings, data={"timeline": timeline})
+
+
+def sweep_page(sweep: Sweep) -> str:
+    figures = {
+        "speedups": comparison.speedups(sweep),
+        "timelines": comparison.timelines(sweep),
+        "paths": comparison.critical_paths(sweep),
+    }
+    runs = [
+        {
+            "name": run.name,
+            "settings": run.settings,
+            "metrics": {**run.metrics, "speedup": sweep.speedups.get(run.name)},
+        }
+        for run in sweep.runs
+        if run.status == "ok"
+    ]
+    shown = [name for name in _TABLE_METRICS if any(run.metrics.get(name) for run in sweep.runs)]
+    return _page("sweep.html", figures, sweep=sweep, shown=shown, data={"keys": sweep.swept_keys, "runs": runs})
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(values)
+
+
+def _page(template: str, figures: dict[str, Row | None], data: Row, **values: Any) -> str:
+    drawn = {name: figure for name, figure in figures.items() if figure}
+    data = {**data, "figures": drawn, "layout": style.LAYOUT, "colours": style.COLOURS, "palette": style.PALETTE}
+    return render(template, figures=drawn, data=data, plotly=_packed_plotly(), **values)
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_ASSETS), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters.update(duration=wording.duration, size=wording.size, number=wording.number, spelled=spelled)
+    templates.globals.update(
+        asset=lambda name: Markup((_ASSETS / name).read_text(encoding="utf-8")),
+        colours=style.COLOURS,
+        reasons=wording.WAIT_REASONS,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": str}
+    return templates
+
+
+@functools.cache
+def _packed_plotly() -> Markup:
+    """Plotly's JavaScript, from its wheel but without importing it. Compressed, since every job of a sweep has one."""
+    package = importlib.util.find_spec("plotly")
+    assert package is not None and package.origin is not None
+    script = (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()
+    packed = cache.cached("plotly", cache.digest(script), lambda: gzip.compress(script, 6, mtime=0))
+    return Markup(base64.b64encode(packed).decode())

@@ -1,0 +1,99 @@
+"""Finds the runs under a folder, also those that failed or left nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+from mgsim.errors import UsageError
+from mgsim.report.files import FINDINGS, SUMMARY, Row, read_stored
+
+Value = int | float | bool | str
+_HYDRA_OVERRIDES = Path(".hydra", "overrides.yaml")
+_NOT_METRICS = ("version", "parameters")
+_RAN_TO_THE_END = ("ok", "failed")
+
+
+@dataclass
+class StoredRun:
+    name: str
+    """Its folder, relative to the sweep's."""
+    folder: Path
+    status: str
+    """That of summary.json, or `missing` or `unreadable`."""
+    error: str | None = None
+    settings: dict[str, Value] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    """Empty unless it ran to its end: half a run would pass for a fast one."""
+
+    def overview(self) -> Row:
+        with contextlib.suppress(OSError, UsageError):  # the run's metrics still stand
+            return read_stored(self.folder / FINDINGS)["overview"]
+        return {}
+
+
+def find_runs(root: Path) -> list[StoredRun]:
+    if not root.is_dir():
+        raise UsageError(f"{root} is not a folder")
+    runs = []
+    for name, folders, files in os.walk(root):
+        folders[:] = sorted((folder for folder in folders if not folder.startswith(".")), key=_natural_order)
+        if SUMMARY in files or (name / _HYDRA_OVERRIDES).is_file():
+            runs.append(_read(Path(name), Path(name).relative_to(root).as_posix()))
+    if not runs:
+        raise UsageError(f"there is no run under {root}: no folder there has a {SUMMARY}")
+    return runs
+
+
+def _natural_order(text: str) -> list[Any]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", text))]
+
+
+@functools.cache
+def setting(override: str) -> tuple[str, Value]:
+    """The key and the value of an override, as Hydra reads it."""
+    try:
+        parsed = OverridesParser.create().parse_override(override)
+    except HydraException:
+        raise UsageError(f"'{override}' is not of the form KEY=VALUE") from None
+    key, value = parsed.get_key_element().lstrip("+~"), parsed.value()
+    if parsed.is_delete():
+        return key, "deleted"
+    return key, value if isinstance(value, Value) else parsed.get_value_element_as_str()
+
+
+def _read(folder: Path, name: str) -> StoredRun:
+    try:
+        summary = read_stored(folder / SUMMARY)
+    except FileNotFoundError:
+        summary = {"status": "missing", "error": "it has left no results: it was killed, or is still running"}
+    except (OSError, UsageError) as error:
+        summary = {"status": "unreadable", "error": str(error)}
+    status, overrides = summary.get("status", "ok"), summary.get("overrides") or _hydra_overrides(folder)
+    numbers = _numbers({key: value for key, value in summary.items() if key not in _NOT_METRICS}, "")
+    metrics = dict(numbers) if status in _RAN_TO_THE_END else {}
+    return StoredRun(name, folder, status, summary.get("error"), dict(map(setting, overrides)), metrics)
+
+
+def _hydra_overrides(folder: Path) -> list[str]:
+    with contextlib.suppress(OSError, yaml.YAMLError):
+        return yaml.safe_load((folder / _HYDRA_OVERRIDES).read_bytes()) or []
+    return []
+
+
+def _numbers(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, float]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _numbers(value, f"{prefix}{key}.")
+        elif isinstance(value, int | float):
+            yield prefix + key, value

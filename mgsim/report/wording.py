@@ -1,0 +1,44 @@
+"""Figures and names as people read them."""
+
+from __future__ import annotations
+
+WAIT_REASONS = {
+    "": "nothing but the host",
+    "stream": "earlier work in its stream",
+    "event": "an event",
+    "default_stream": "the default stream's barrier",
+    "channel": "a shared channel",
+    "resident_grids": "the limit on resident grids",
+    "sm_resources": "room on the SMs",
+    "copy_engine": "a copy engine",
+    "callback_thread": "another callback",
+    "collective": "the last rank",
+}
+
+
+def time_unit(ns: float) -> tuple[str, float]:
+    """The unit in which to show a time, and its size in nanoseconds."""
+    return next((unit for unit in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)) if ns >= unit[1]), ("ns", 1))
+
+
+def duration(ns: float) -> str:
+    unit, size = time_unit(ns)
+    return f"{ns / size:,.{2 if size > 1 else 0}f} {unit}"
+
+
+def size(nbytes: float) -> str:
+    for unit, amount in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if nbytes >= amount:
+            return f"{nbytes / amount:,.1f} {unit}"
+    return f"{nbytes:.0f} B"
+
+
+def number(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return "" if value is None else str(value)
+    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"
+
+
+def printable(text: str) -> str:
+    """Control characters in a name would act on a terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
