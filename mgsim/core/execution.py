@@ -31,27 +31,44 @@ def step(warp: Warp) -> int:
     REQUEST   Python must serve the warp
     FAULT     as `port.fault` describes
     """
-    pc, active = warp.pc, warp.active
-    op = warp.ops[pc]
-    op.issued += 1
-    op.threads += count_bits(active)
-    mask = active & (view(Mask, warp.host_registers + op.guard).bits ^ op.guard_flip)
-    if mask:
-        if op.kind == OpKind.BRANCH:
-            if mask != active or op.impatience:
-                return _branch(warp, op, mask)
-            pc = op.target - 1
-        else:
-            status = call(op.handler, op, warp, mask)
-            if status != Status.CONTINUE:
-                return _obey(warp, op, mask, status)
-    warp.pc = pc + 1
-    return _go_on(warp, Status.CONTINUE) if pc + 1 == warp.join_pc else Status.CONTINUE
+    status, _ = run_steps(warp, 1)
+    return status
 
 
 @inlined
+def run_steps(warp: Warp, most: int) -> tuple[int, int]:
+    """Steps until the lanes change or a status comes, `most` times at most. Returns the status and the count."""
+    pc, active, join_pc, ops, registers = warp.pc, warp.active, warp.join_pc, warp.ops, warp.host_registers
+    threads, count = count_bits(active), 0
+    while count < most:
+        op = ops[pc]
+        op.issued += 1
+        op.threads += threads
+        count += 1
+        mask = active & (view(Mask, registers + op.guard).bits ^ op.guard_flip)
+        if not mask:
+            pc += 1
+        elif op.kind != OpKind.BRANCH:
+            status = call(op.handler, op, warp, mask)
+            if status != Status.CONTINUE:
+                warp.pc = pc
+                return _obey(warp, op, mask, status), count
+            pc += 1
+        elif mask != active or op.impatience == POLLING_IMPATIENCE or (op.impatience and active != warp.live):
+            warp.pc = pc
+            return _branch(warp, op, mask), count
+        else:
+            pc = op.target
+        if pc == join_pc:
+            warp.pc = pc
+            return _go_on(warp, Status.CONTINUE), count
+    warp.pc = pc
+    return Status.CONTINUE, count
+
+
+@compiled
 def _branch(warp: Warp, op: Op, taken: int) -> int:
-    """One that parts the lanes, or goes back."""
+    """One that parts the lanes, or goes back while others may be waiting."""
     if taken != warp.active:
         _part(warp, op, taken)
         return _go_on(warp, Status.CONTINUE)

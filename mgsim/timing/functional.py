@@ -6,7 +6,7 @@ most never hold storage while another runs.
 
 from __future__ import annotations
 
-from mgsim.core.execution import step
+from mgsim.core.execution import run_steps
 from mgsim.core.storage import end_block, start_cluster
 from mgsim.isa.state import Block, Status, Warp, WarpState
 from mgsim.native import compiled, lowest_bit, view
@@ -104,11 +104,11 @@ def _run_block(gpu: Gpu, tenant: Tenant, start: int) -> int:
 
 @compiled
 def _run_warp(warp: Warp) -> tuple[int, int]:
-    for count in range(1, WARP_TURN):
-        status = step(warp)
-        if status != Status.CONTINUE:
-            return status, count
-    return Status.CONTINUE, WARP_TURN - 1
+    status, executed = Status.CONTINUE, 0
+    while status == Status.CONTINUE and executed < WARP_TURN:
+        status, count = run_steps(warp, WARP_TURN - executed)
+        executed += count
+    return status, executed
 
 
 @compiled
