@@ -59,7 +59,7 @@ def run_metrics(operations: Sequence[Operation], kernels: Sequence[Row], usage: 
         "copied_bytes": sum(copy.nbytes for copy in copies),
         "utilization": _share(sum(gpu.kernel_ns for gpu in usage), makespan * len(usage)),
         "overlap": _share(sum(gpu.overlap_ns for gpu in usage), sum(gpu.transfer_ns for gpu in usage)),
-        "warp_instructions": sum(row.get("warp_instructions", 0) for row in kernels),
+        **{key: sum(row.get(key, 0) for row in kernels) for key in ("cycles", "warp_instructions")},
         "registers": max((row.get("registers", 0) for row in kernels), default=0),
     }
 
