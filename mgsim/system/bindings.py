@@ -84,7 +84,7 @@ class Snapshot:
             reference: reference._textures.get(stream) or reference._textures.get(None)
             for reference in module._references.values()
         }
-        descriptors = {ref._address: texture and texture.descriptor for ref, texture in self._textures.items()}
+        descriptors = {ref._address: bound.descriptor if bound else None for ref, bound in self._textures.items()}
         self.bindings = Bindings(stream._gpu.texture_objects, descriptors)
 
     def details(self, kernel: Kernel) -> dict[str, str]:

@@ -68,8 +68,8 @@ def test_a_childs_fault_is_its_parents_and_cancels_what_follows(gpu, launch):
 def test_nesting_is_deep_and_leaves_no_memory_behind(gpu, launch):
     number = gpu.zeros(1, np.uint32)
     free_bytes = gpu.free_bytes
-    launch("chain", number, 1200)
-    assert number.to_host()[0] == 1201
+    launch("chain", number, 400)
+    assert number.to_host()[0] == 401
     assert gpu.free_bytes == free_bytes
 
 

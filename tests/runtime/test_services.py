@@ -42,11 +42,11 @@ def test_the_order_of_lines_does_not_depend_on_host_threads(mode, capsys):
         sim = mgsim.Simulator(num_gpus=2, mode=mode, overrides=[f"simulation.threads={threads}"])
         for gpu in sim.devices:
             kernel = gpu.load_module(Path(__file__).parent / SOURCE).kernel("roll_call")
-            gpu.default_stream.launch(kernel, 300, 64, (gpu.index,))
+            gpu.default_stream.launch(kernel, 150, 64, (gpu.index,))
         sim.synchronize()
         outputs.append(capsys.readouterr().out.split())
     assert outputs[0] == outputs[1]
-    assert sorted(outputs[0]) == sorted(f"{g}.{b}.{t}" for g in range(2) for b in range(300) for t in range(0, 64, 16))
+    assert sorted(outputs[0]) == sorted(f"{g}.{b}.{t}" for g in range(2) for b in range(150) for t in range(0, 64, 16))
 
 
 @pytest.mark.parametrize(

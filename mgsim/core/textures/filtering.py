@@ -15,6 +15,8 @@ X, Y, Z = range(3)
 UPPER_X, UPPER_Y, UPPER_Z = 1, 2, 4
 """The bits of a corner's number."""
 FIXED_16_STEPS = 65535
+TIE_BREAKER = 1 + 2.0**-48
+"""A sum that lies half-way between two results is rounded away from zero."""
 HALF_LEAST_NORMAL, HALF_LEAST = 2.0**-14, 2.0**-24
 HALF_SPLITTER = 2.0**42 + 1
 """Splits the 11 leading bits off a double's 53."""
@@ -63,9 +65,9 @@ def _as_half(value: float) -> float:
 @compiled
 def round_off(results: Reals, sums: Sums, precision: int) -> None:
     for lane in range(WARP_SIZE):
-        value = sums.lanes[lane]
+        value = sums.lanes[lane] * TIE_BREAKER
         if precision == Precision.HALF:
             value = _as_half(value)
         elif precision == Precision.FIXED_16:
-            value = np.floor(value * FIXED_16_STEPS + 0.5) / FIXED_16_STEPS
+            value = np.rint(value * FIXED_16_STEPS) / FIXED_16_STEPS
         results.lanes[lane] = value

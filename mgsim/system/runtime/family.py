@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mgsim.core.launch import LaunchSpec
 from mgsim.core.memory import Allocation
@@ -42,7 +42,7 @@ class CallingLaunch(KernelLaunch):
         self._queues: dict[Hashable, tuple[Operation, ...]] = {}
         """For each of its streams and events: what must end before the next work there."""
         self._by_block: dict[tuple[int, ...], list[Operation]] = {}
-        self._buffers: dict[int, tuple[Allocation, tuple[object, ...]]] = {}
+        self._buffers: dict[int, tuple[Allocation, tuple[Any, ...]]] = {}
         """Parameter buffers not launched yet, with what was asked for along with them."""
         self._last_errors: dict[tuple[int, ...], int] = {}
 
