@@ -15,7 +15,7 @@ from mgsim.lowering import textures
 from mgsim.lowering.calls import Call, area_of, read_call, size_of
 from mgsim.lowering.layout import lay_out, round_up
 from mgsim.lowering.routine import ARGUMENTS, FREE, LINK, STACK, BasicBlock, Routine, synthesize, temporary
-from mgsim.lowering.runtime import service_for
+from mgsim.lowering.runtime import is_left_to_runtime, service_for
 from mgsim.ptx import program as ptx
 
 MOVE = Cost(Work.MOVE)
@@ -234,7 +234,7 @@ class _Builder:
         self._start_block(after)
 
     def _enter(self, call: Call, area: ptx.Register) -> None:
-        if undefined := [callee for callee in call.callees if callee.parse_body is None]:
+        if undefined := [callee for callee in call.callees if is_left_to_runtime(callee)]:
             service = service_for(undefined[0])
             if not isinstance(call.target, ptx.FunctionName):
                 raise UnsupportedError(f"an indirect call of the device runtime's {service.name} is not supported")

@@ -18,6 +18,7 @@ SIGNATURES = {
     "printf": "i: Q Q",
     "__assertfail": ": Q Q I Q Q",
     "malloc": "Q: Q",
+    "__cuda_syscall_aligned_malloc": "Q: Q Q",
     "free": ": Q",
     "cudaMalloc": "I: Q Q",
     "cudaFree": "I: Q",
@@ -42,7 +43,8 @@ SIGNATURES = {
     "cudaGetDevice": "I: Q",
     "cudaGetDeviceCount": "I: Q",
 }
-_VARIANT = re.compile(r"\A__cuda(?:CDP2)?(\w+?)(?:DeprecationAvoidance|_ptsz)?\Z|\Acuda(\w+)_ptsz\Z")
+_STAND_INS = re.compile(r"cuda(Malloc|GetDevice|(Func|Device)GetAttributes?|OccupancyMaxActiveBlocks\w+)")
+_VARIANT = re.compile(r"\A__cuda(?:CDP2)?([A-Z]\w+?)(?:DeprecationAvoidance|_ptsz)?\Z|\Acuda(\w+)_ptsz\Z")
 
 
 class Slot(NamedTuple):
@@ -59,9 +61,14 @@ class Service(NamedTuple):
     parameters: tuple[Slot, ...]
 
 
+def is_left_to_runtime(function: ptx.Function) -> bool:
+    """Older toolkits give a few functions a weak body that only fails, for the linker to replace."""
+    return function.parse_body is None or bool(_STAND_INS.fullmatch(function.name))
+
+
 @functools.lru_cache(maxsize=1024)
 def service_for(function: ptx.Function) -> Service:
-    """Of a function that has no body. The errors have no place yet."""
+    """The errors have no place yet."""
     name = _VARIANT.sub(r"cuda\1\2", function.name)
     if name not in SIGNATURES:
         if re.match("cuda[A-Z]", name):

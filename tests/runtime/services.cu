@@ -31,4 +31,6 @@ extern "C" __global__ void take(char **blocks, size_t nbytes) { blocks[threadIdx
 extern "C" __global__ void give(char **blocks, int offset) { free(blocks[threadIdx.x] + offset); }
 extern "C" __global__ void touch(char **blocks, int offset) { blocks[0][offset] = 1; }
 
+extern "C" __global__ void take_aligned(void **blocks) { blocks[threadIdx.x] = __nv_aligned_device_malloc(24, 4096); }
+
 extern "C" __global__ void meet() { cooperative_groups::this_grid().sync(); }

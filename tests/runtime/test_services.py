@@ -76,6 +76,32 @@ def test_the_heap_has_its_configured_size():
         gpu.default_stream.launch(module.kernel("give"), 1, 6, (blocks, 0))
 
 
+def test_a_block_can_be_aligned(gpu, launch):
+    blocks = gpu.zeros(3, np.uint64)
+    launch("take_aligned", blocks, block=3)
+    assert blocks.to_host().all() and not (blocks.to_host() % 4096).any()
+
+
+def test_an_older_toolkits_weak_stand_in_gives_way_to_the_runtime(gpu):
+    module = gpu.load_image(
+        """.version 7.0 .target sm_70 .address_size 64
+        .weak .func (.param .b32 code) cudaGetDevice(.param .b64 device) { st.param.b32 [code], 999; ret; }
+        .entry k(.param .u64 out)
+        {
+            .reg .b64 %out;
+            .param .b64 device;
+            .param .b32 code;
+            ld.param.u64 %out, [out];
+            st.param.b64 [device], %out;
+            call (code), cudaGetDevice, (device);
+            ret;
+        }"""
+    )
+    device = gpu.to_device(np.int32([-1]))
+    gpu.default_stream.launch(module.kernel("k"), 1, 1, (device,))
+    assert device.to_host()[0] == 0
+
+
 @pytest.mark.parametrize(
     ("steps", "problem"),
     [

@@ -14,11 +14,11 @@ class Heap:
         self._memory, self._gpu, self._free_bytes = memory, gpu, nbytes
         self._blocks: dict[int, Allocation] = {}
 
-    def allocate(self, nbytes: int) -> int:
-        """The block's address, or 0 if there is no room."""
-        if _footprint(nbytes) > self._free_bytes:
+    def allocate(self, nbytes: int, alignment: int = ALIGNMENT) -> int:
+        """The block's address, or 0 if there is no room or the alignment is impossible."""
+        if max(_footprint(nbytes), alignment) > self._free_bytes or alignment.bit_count() != 1:
             return 0
-        block = self._memory.allocate(nbytes, self._gpu, "a block from device malloc", ALIGNMENT)
+        block = self._memory.allocate(nbytes, self._gpu, "a block from device malloc", max(alignment, ALIGNMENT))
         self._blocks[block.address] = block
         self._free_bytes -= _footprint(nbytes)
         return block.address

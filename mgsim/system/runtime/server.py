@@ -50,7 +50,7 @@ class Server:
         if name.startswith("cuda"):
             return self._cuda.call(name, launch, thread)
         arguments = thread.arguments()
-        if name == "malloc":
+        if name in ("malloc", "__cuda_syscall_aligned_malloc"):
             return self._heap.allocate(*arguments)
         if name == "free":
             self._heap.free(thread, *arguments)
