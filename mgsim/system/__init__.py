@@ -3,5 +3,6 @@
 The API: `simulator`, `device`, `stream`, `event`, `arrays`, `module`, `kernel` and `operation`. Members with a leading
 underscore are shared within this folder, and are not for users.
 The model: `host` issues operations (`launch`, `copies`, `markers`, `callback`) into the `channel`s of a `gpu`, and
-`pacer` keeps the GPUs' engines in step with SimPy.
+`pacer` keeps the GPUs' engines in step with SimPy. `textures` and `bindings` hold textures, and `runtime/` serves the
+calls that kernels make.
 """

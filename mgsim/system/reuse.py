@@ -59,7 +59,7 @@ class ReusableLaunch(KernelLaunch):
 
     def _retire(self, run: GridRun) -> None:
         if self._computation is not None:
-            run.error = self._computation.error
+            run.error, run.unbound_references = self._computation.error, self._computation.unbound_references
         super()._retire(run)
         timings = self._gpu.machine.timings
         if run.error is None and self._key not in timings:

@@ -109,7 +109,7 @@ texture:
   full_rate_texel_bytes: 8  # larger texels take several turns; assumed
   latency_cycles: 50  # on top of the L1's; assumed
   queue_cycles: 128  # how much work may wait for the unit before warps do; assumed
-  sector_rows: 2  # of an array's texels, in one sector
+  sector_rows: 2  # of an array's texels, in one sector; assumed, and checked by tests/silicon/textures/locality.py
   line_rows: 4  # and in one line
 
 crossbar:
