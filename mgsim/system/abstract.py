@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from mgsim.config import GpuConfig
-from mgsim.errors import LaunchError
+from mgsim.errors import LaunchError, LimitError
 from mgsim.ptx.occupancy import Occupancy, occupancy
 from mgsim.ptx.resources import Resources
 from mgsim.system.grid import Grid
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from mgsim.timing.engine import GridRun
 
 TYPICAL_REGISTERS = 32
+MOST_BLOCKS, MOST_DRAM_BYTES = 10**8, 10**16
 
 
 def checked_occupancy(gpu: GpuConfig, name: str, grid: Dim3, block: Dim3, registers: int, shared: int) -> Occupancy:
@@ -36,7 +37,11 @@ class AbstractLaunch(Launch):
         self, stream: Stream, name: str, grid: Dim3, block: Dim3, shared_bytes: int, work: AbstractWork
     ) -> None:
         super().__init__(stream, name, grid, block, shared_bytes, work.occupancy)
-        self._work = work
+        if work.blocks > MOST_BLOCKS or work.dram_bytes > MOST_DRAM_BYTES:
+            raise LimitError(
+                f"an abstract kernel has at most {MOST_BLOCKS:,} blocks and {MOST_DRAM_BYTES:,} DRAM bytes"
+            )
+        self._work, self._details = work, {"dram_bytes": work.dram_bytes}
         self._gpu.engine.prepare(timed=False)
 
     def _admit(self) -> GridRun:

@@ -71,6 +71,8 @@ class Device:
                 f"GPU {self.index} is out of memory: {nbytes:,} bytes were asked for, "
                 f"and {self.free_bytes:,} of {self.config.memory_bytes:,} are free"
             )
+        if backed:
+            self._gpu.machine.expect_data(nbytes)
         allocation = self._memory.allocate(nbytes, self.index, name, backed=backed)
         self._allocations[allocation.address] = allocation
         return allocation

@@ -75,5 +75,5 @@ class Limits:
 
     def _error(self, limit: str) -> LimitError:
         grids = [grid for gpu in self.machine.gpus for grid in gpu.resident.values()]
-        lines = [f"{grid} {phrase}" for grid in grids for phrase, _ in grid._holdups()]
+        lines = [f"{grid} {phrase} {other or ''}".rstrip() for grid in grids for phrase, other in grid._holdups()]
         return LimitError(f"the run has reached its limit, {limit}" + _listed(lines))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Hashable
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,8 @@ from mgsim.system.pacer import Pacer
 from mgsim.system.pinned import PinnedMemory
 from mgsim.timing.admission import AbstractWork, placement_policy
 
+MUCH_DATA_BYTES = 512 << 20
+
 
 class Machine:
     def __init__(self, config: MachineConfig, output_dir: Path | None) -> None:
@@ -37,7 +40,14 @@ class Machine:
         self.gpus = [Gpu(self, index) for index in range(config.num_gpus)]
         self.timings: dict[Hashable, tuple[int, AbstractWork]] = {}
         """For reuse: the index of the first of several launches that are alike, and what stands in for the rest."""
+        self._data_bytes = 0
         self._finders: dict[int, ResourceFinder] = {}
+
+    def expect_data(self, nbytes: int) -> None:
+        """Discarded simulators are cycles, which keep their arrays until Python next collects. Hurries that, once."""
+        if self._data_bytes < MUCH_DATA_BYTES <= self._data_bytes + nbytes:
+            gc.collect()
+        self._data_bytes += nbytes
 
     def resource_finder(self, gpu: Gpu) -> ResourceFinder:
         """GPUs of one kind share one, so that its warnings come once."""

@@ -44,7 +44,7 @@ class Operation:
 
     def __init__(self, stream: Stream, name: str, nbytes: int = 0) -> None:
         self._stream, self._gpu = stream, stream._gpu
-        self.name, self.nbytes = name, nbytes
+        self.name, self.nbytes = str(name), nbytes
 
     def __repr__(self) -> str:
         span = f"{self.start_ns:.0f} to {self.end_ns:.0f} ns" if self.finished else "not finished"

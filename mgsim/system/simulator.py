@@ -44,15 +44,15 @@ class Simulator:
         *,
         conf_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        overrides = [overrides] if isinstance(overrides, str) else list(overrides)
-        if not all(isinstance(override, str) for override in overrides):
-            raise ConfigError(f"overrides are strings such as 'gpu.num_sms=8', not {overrides!r}")
+        overrides = _checked_overrides(overrides)
         self.overrides = (*_gpu_overrides(gpu, num_gpus), f"mode={mode}", *overrides)
         self._start(compose_machine(self.overrides, conf_dir), None)
 
     @classmethod
     def from_config(cls, config: DictConfig | MachineConfig, output_dir: str | os.PathLike[str] | None = None) -> Self:
         """From a configuration that is already composed. Files that the simulator keeps go under `output_dir`."""
+        if not isinstance(config, DictConfig | MachineConfig):
+            raise ConfigError(f"from_config takes a DictConfig or a MachineConfig, not a {type(config).__name__}")
         simulator = cls.__new__(cls)
         machine = copy.deepcopy(config) if isinstance(config, MachineConfig) else machine_from(config)
         simulator._start(machine, None if output_dir is None else Path(output_dir))
@@ -148,6 +148,14 @@ class Simulator:
     def _report_progress(self) -> None:
         for callback in self.on_progress:
             callback(self)
+
+
+def _checked_overrides(overrides: Any) -> list[str]:
+    is_list = isinstance(overrides, Iterable) and not isinstance(overrides, str | dict)
+    listed = list(overrides) if is_list else [overrides]
+    if not all(isinstance(override, str) for override in listed):
+        raise ConfigError(f"overrides are a list of strings such as 'gpu.num_sms=8', not {overrides!r}")
+    return listed
 
 
 def _gpu_overrides(gpu: str | Sequence[str], num_gpus: int) -> list[str]:

@@ -53,6 +53,8 @@ def test_real_and_abstract_kernels_slow_each_other_down():
 def test_an_abstract_kernel_that_cannot_fit_is_refused(gpu):
     with pytest.raises(mgsim.LaunchError, match="registers"):
         gpu.stream().launch_abstract(1, 1024, US, registers=128)
+    with pytest.raises(mgsim.LimitError, match="at most"):
+        gpu.stream().launch_abstract((1 << 20, 1 << 15), 32, US)
 
 
 @pytest.mark.parametrize("nbytes, waits", [(4 * KB, False), (16 * KB, True)])

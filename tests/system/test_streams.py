@@ -125,6 +125,14 @@ def test_gpus_of_different_clocks_count_their_own_cycles():
     assert sim.devices[1].busy_cycles == pytest.approx(runs[1].cycles, rel=0.1)
 
 
+def test_gpus_of_different_kinds_can_be_mixed():
+    sim = mgsim.Simulator(gpu=["h100", "a100"])
+    runs = [gpu.stream().launch_abstract(1, 32, 0, dram_bytes=10**9) for gpu in sim.devices]
+    sim.synchronize()
+    assert [gpu.config.compute_capability for gpu in sim.devices] == [90, 80]
+    assert runs[1].duration_ns > 1.5 * runs[0].duration_ns
+
+
 def test_callbacks_run_in_stream_order_and_hold_up_later_work(sim, gpu):
     stream, seen = gpu.stream(), []
     before = hold(stream, 20)
