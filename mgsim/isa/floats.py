@@ -61,6 +61,9 @@ class Format:
     def is_nan(self, bits: Value) -> Value:
         return self.magnitude(bits) > (self.infinity if self.has_infinity else self.largest)
 
+    def is_subnormal(self, bits: Value) -> Value:
+        return self.magnitude(bits) - 1 < self.least_normal - 1
+
     def flushed(self, bits: Value) -> Value:
         """A subnormal becomes a zero of its sign."""
         return select(bits & self.infinity == 0, bits & self.sign, bits)

@@ -131,12 +131,9 @@ class Value:
         other = self if second is None else second
         return Value(self.builder, self.builder.shuffle_vector(self.ir, other.ir, positions), self.type)
 
-    def permuted(self, positions: Value) -> Value:
-        """For each lane, the element at its position, which must be within the vector."""
-        result = self.ir
-        for lane in range(WARP_SIZE):
-            result = self.builder.insert_element(result, self.lane(positions.lane(lane)).ir, llvm_type(U32)(lane))
-        return Value(self.builder, result, self.type)
+    def any(self) -> Value:
+        """Of predicates, as a scalar."""
+        return self.reduced("or") if self.length else self
 
     def to_mask(self) -> Value:
         """A warp's predicates as one u32."""

@@ -139,11 +139,13 @@ def test_types_keep_their_order():
 def test_a_form_of_each_definition_needs_only_the_c_library_on_the_plainest_host(valid, triple):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    machine = llvm.Target.from_triple(triple).create_target_machine(opt=0)
+    machine = llvm.Target.from_triple(triple).create_target_machine(opt=0, codemodel="small")
     shuffled = random.Random(triple).sample(valid, len(valid))
     supported = [instruction for instruction in shuffled if not REFUSED.fullmatch(instruction.opcode)]
+    called = set()
     for form in {form.definition.emit: form for i in supported for form in forms_of(i)}.values():
         module = llvm.parse_assembly(handler_ir(form))
         module.verify()
-        called = set(re.findall(r"\n\t(?:callq?|bl)\t(\w+)", machine.emit_assembly(module)))
+        called |= set(re.findall(r"\n\t(?:callq?|bl)\t(\w+)", machine.emit_assembly(module)))
         assert not [name for name in called if not C_LIBRARY.fullmatch(name)], form.opcode
+    assert "rintf" in called or triple.startswith("aarch64"), "the calls are not being found"

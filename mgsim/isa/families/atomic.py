@@ -13,7 +13,7 @@ from mgsim.isa.families.floating import with_f64_nans
 from mgsim.isa.families.half import BF16S, F16S, in_halves
 from mgsim.isa.families.logic import BOOLEAN
 from mgsim.isa.families.memory import MOST_BYTES, SCOPES, SHARED
-from mgsim.isa.floats import canonical, elements, flush, format_of
+from mgsim.isa.floats import SINGLE, canonical, elements, flush, format_of
 from mgsim.isa.forms import Form
 from mgsim.isa.registry import Effect, instruction
 from mgsim.isa.state import SHARED_WINDOW, WINDOW_BYTES, Direction, Space
@@ -40,11 +40,20 @@ def combine(ctx: Context, name: str, old: Value, b: Value, is_global: Value) -> 
             return in_halves(ctx, Value.__add__, old, b)
         return pack([extreme(name, format_of(b.type), x, y) for x, y in zip(elements(old), elements(b), strict=True)])
     if old.type == F32:
-        return canonical(select(is_global, flush(flush(old) + flush(b)), old + b))
+        return _sum_of_singles(ctx, old, b, is_global)
     if old.type == F64:
         total = with_f64_nans(ctx, old + b, old, b)
         return select(is_global, select(b != b, b, select(old != old, old, total)), total)
     return old + b if name == "add" else minimum(old, b) if name == "min" else maximum(old, b)
+
+
+def _sum_of_singles(ctx: Context, old: Value, b: Value, flushes: Value) -> Value:
+    """The rare cases take a branch, since lanes that share an address wait for each other's sums."""
+    total = ctx.variable(plain := old + b)
+    tiny = SINGLE.is_subnormal(old.bits) | SINGLE.is_subnormal(b.bits) | SINGLE.is_subnormal(plain.bits)
+    with ctx.when((tiny | (plain != plain)).any(), likely=False):
+        total.value = canonical(select(flushes, flush(flush(old) + flush(b)), plain))
+    return total.value
 
 
 def _is_global(ctx: Context, space: Space, address: Value) -> Value:

@@ -81,7 +81,7 @@ def min_max(ctx: Context, a: Value, b: Value) -> Value:
 def testp(ctx: Context, a: Value) -> Value:
     format = format_of(a.type)
     size = format.magnitude(a.bits)
-    subnormal = (size != 0) & (size < format.least_normal)
+    subnormal = format.is_subnormal(size)
     return {
         "finite": size < format.infinity,
         "infinite": size == format.infinity,

@@ -22,7 +22,7 @@ _F64: dict[str, Any] = {"T": "f64", "ROUND": ROUNDINGS}
 def with_f64_nans(ctx: Context, result: Value, *operands: Value) -> Value:
     """A NaN result is the first of these operands that is a NaN, made quiet."""
     settled = ctx.variable(result)
-    with ctx.when((result != result).reduced("or") if result.length else result != result, likely=False):
+    with ctx.when((result != result).any(), likely=False):
         nan = ctx.constant(result.bits.type, DEFAULT_F64_NAN)
         for operand in reversed(operands):
             nan = select(operand != operand, operand.bits | DOUBLE.quiet_bit, nan)

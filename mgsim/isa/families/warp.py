@@ -5,6 +5,7 @@ Those without `.sync` are from before Volta, and involve just the lanes that are
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from mgsim.isa.context import Context, first_lane
@@ -16,6 +17,7 @@ from mgsim.isa.types import U32
 from mgsim.isa.values import Value, select
 
 _LANE_BITS = WARP_SIZE - 1
+_RELATIVE = {"up": operator.sub, "down": operator.add, "bfly": operator.xor}
 
 
 def _meet(ctx: Context, members: Value | None, value: Value | None = None) -> Gathered:
@@ -36,9 +38,33 @@ def shfl(ctx: Context, a: Value, b: Value, c: Value, members: Value | None = Non
     values = _meet(ctx, members, a).values
     lane, b, segment = ctx.lane_ids, b & _LANE_BITS, c >> 8 & _LANE_BITS
     limit = lane & segment | c & _LANE_BITS & ~segment
-    source = {"up": lane - b, "down": lane + b, "bfly": lane ^ b, "idx": lane & segment | b & ~segment}[ctx["MODE"]]
+    source = lane & segment | b & ~segment if ctx.has("idx") else _RELATIVE[ctx["MODE"]](lane, b)
     in_range = lane >= limit + b if ctx.has("up") else source <= limit
-    return values.permuted(select(in_range, source, lane)), in_range
+    common = source if ctx.has("idx") else b
+    fetched = ctx.variable(values)
+    with ctx.either((common != common.lane(0)).any(), likely=False) as (irregular, regular):
+        with regular:
+            fetched.value = _fetch_alike(ctx, values, common.lane(0))
+        with irregular:
+            fetched.value = _fetch_each(ctx, values, source & _LANE_BITS)
+    return select(in_range, fetched.value, values), in_range
+
+
+def _fetch_alike(ctx: Context, values: Value, b: Value) -> Value:
+    """With one `b` for all lanes, a fixed shuffle for each of its bits does it, which is quick on any host."""
+    if ctx.has("idx"):
+        return values.lane(b).broadcast()
+    for step in (1, 2, 4, 8, 16):
+        order = [_RELATIVE[ctx["MODE"]](lane, step) % WARP_SIZE for lane in range(WARP_SIZE)]
+        values = select(b & step != 0, values.shuffled(order), values)
+    return values
+
+
+def _fetch_each(ctx: Context, values: Value, sources: Value) -> Value:
+    table, positions, fetched = ctx.table(values), ctx.table(sources), ctx.table(values)
+    with ctx.loop(WARP_SIZE) as lane:
+        fetched[lane] = table[positions[lane]]
+    return fetched.load_lanes()
 
 
 _VOTE: dict[str, Any] = {"effect": Effect.ORDERED, "cost": Work.VOTE}
