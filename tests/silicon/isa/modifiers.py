@@ -1,4 +1,4 @@
-"""Rarer combinations of modifiers and types, with the bits of NaNs kept where they are not f64."""
+"""Rarer combinations of modifiers and types."""
 
 import sys
 from pathlib import Path
