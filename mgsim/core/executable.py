@@ -65,12 +65,12 @@ class Executable:
 
     def _decode(self) -> np.ndarray:
         operations, registers = self.program.operations, self.program.registers.offsets
-        operands, starts = [], []
+        operands, starts = list[int](), []
         for operation in operations:
             starts.append(len(operands))
             operands += [registers[result] for result in operation.results]
             operands += [
-                self.constants.offset_of(s) if type(s) is Constant else registers[s] for s in operation.sources
+                self.constants.offset_of(s) if isinstance(s, Constant) else registers[s] for s in operation.sources
             ]
             operands += operation.offsets
         self._operands = np.array(operands, np.int32)

@@ -44,7 +44,7 @@ def link(
 ) -> Program:
     """The kernel comes first."""
     operations: list[Operation] = []
-    spans, positions, joins = [], {}, {}
+    spans, positions, joins = [], {}, dict[int, int]()
     ends: dict[BasicBlock, int] = {}
     for block in (block for routine in routines for block in routine.blocks):
         positions[block.label] = len(operations)

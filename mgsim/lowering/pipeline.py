@@ -7,6 +7,7 @@ from collections import defaultdict
 
 import networkx as nx
 
+from mgsim.errors import UnsupportedError
 from mgsim.lowering.absorbing import absorb
 from mgsim.lowering.addressing import fold_offsets, merge_shared_loads
 from mgsim.lowering.building import build_routine
@@ -41,6 +42,7 @@ SIMPLIFYING_PASSES = (
 
 @functools.lru_cache(maxsize=256)
 def lower(module: ptx.Module, kernel: ptx.Function, resources: Resources, shared_start: int) -> Program:
+    _refuse_old_models(module, kernel)
     routines, calls = _build_reachable(module, kernel)
     for routine in routines.values():
         for run_pass in SIMPLIFYING_PASSES:
@@ -60,9 +62,21 @@ def lower(module: ptx.Module, kernel: ptx.Function, resources: Resources, shared
     return link(module, list(routines.values()), shared, _deepest_stack(routines, calls), is_unbounded)
 
 
+def _refuse_old_models(module: ptx.Module, kernel: ptx.Function) -> None:
+    if module.address_bits != 64:
+        raise UnsupportedError(f".address_size {module.address_bits} is not supported", module.place(kernel.line))
+    if "map_f64_to_f32" in module.target_options:
+        for statement in kernel.body.statements:
+            if isinstance(statement, ptx.Instruction) and ".f64" in statement.opcode:
+                problem = f"{statement.opcode} under map_f64_to_f32 is not supported"
+                raise UnsupportedError(problem, module.place(statement.line))
+
+
 def _build_reachable(module: ptx.Module, kernel: ptx.Function) -> tuple[dict[ptx.Function, Routine], nx.DiGraph]:
     entries: dict[ptx.Function, ptx.Label] = defaultdict(lambda: ptx.Label("entry"))
-    routines, calls, pending = {}, nx.DiGraph({kernel: []}), [kernel]
+    calls: nx.DiGraph = nx.DiGraph()
+    calls.add_node(kernel)
+    routines, pending = {}, [kernel]
     while pending:
         function = pending.pop()
         if function not in routines:

@@ -64,7 +64,7 @@ def _with_plain_integers(function: FunctionType) -> FunctionType:
             scope[name] = int(value)
         elif isinstance(value, enum.EnumMeta):
             scope[name] = ModuleType(name)
-            vars(scope[name]).update({key: int(member) for key, member in value.__members__.items()})
+            vars(scope[name]).update({key: int(getattr(value, key)) for key in value.__members__})
     return FunctionType(function.__code__, scope, function.__name__, function.__defaults__, function.__closure__)
 
 

@@ -104,7 +104,8 @@ def _run_block(gpu: Gpu, tenant: Tenant, start: int) -> int:
 
 @compiled
 def _run_warp(warp: Warp) -> tuple[int, int]:
-    status, executed = Status.CONTINUE, 0
+    status: int = Status.CONTINUE
+    executed = 0
     while status == Status.CONTINUE and executed < WARP_TURN:
         status, count = run_steps(warp, WARP_TURN - executed)
         executed += count

@@ -95,7 +95,9 @@ class Program:
         simple = [self.arithmetic] * 3 + [self.copy, self.product_and_sum, self.access, self.access, self.neighbours]
         for _ in range(count):
             if depth < 3 and self.random.random() < 0.3:
-                self.random.choice([self.choice, self.choice, self.loop, self.loop, self.leave, self.call])(depth, exits)
+                self.random.choice([self.choice, self.choice, self.loop, self.loop, self.leave, self.call])(
+                    depth, exits
+                )
             else:
                 self.random.choice(simple)()
 
@@ -193,7 +195,9 @@ class Program:
     def run_thread(self, words):
         """Gives the thread's global words afterwards, and how many instructions it was issued."""
         memory = {space: list(words) for space in POINTERS}
-        registers = dict.fromkeys(POINTERS.values(), 0) | {VALUES[i % len(VALUES)]: word for i, word in enumerate(words)}
+        registers = dict.fromkeys(POINTERS.values(), 0) | {
+            VALUES[i % len(VALUES)]: word for i, word in enumerate(words)
+        }
         labels = {line.operands[0]: index for index, line in enumerate(self.lines) if line.opcode == "label"}
         pc, count = 0, self.prologue().count(";")
         while pc < len(self.lines):

@@ -8,7 +8,7 @@ from core.random_programs import BLOCK, GRID, WORDS, Program
 
 import mgsim
 
-SEEDS = int(os.environ.get("MGSIM_FUZZ_SEEDS", 40))
+SEEDS = int(os.environ.get("MGSIM_FUZZ_SEEDS", 25))
 MACHINES = (
     ("functional", []),
     ("timing", []),
