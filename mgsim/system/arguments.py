@@ -120,7 +120,7 @@ def _bytes_of(kernel: Kernel, parameter: Variable, arg: Any) -> bytes:
     if isinstance(arg, np.ndarray):
         takes_pointer = parameter.nbytes == POINTER_BYTES and not parameter.is_array and parameter.type != "f64"
         if takes_pointer and (address := machine.pinned.address_of(arg)) is not None:
-            machine.pacer.sharing_memory = True
+            machine.host.share_memory()
             return address.to_bytes(POINTER_BYTES, "little")
         if takes_pointer and arg.nbytes != POINTER_BYTES:
             raise _Mismatch(f"takes 8 bytes, not {_describe(arg)}; for a pointer, pass a device or pinned array")

@@ -130,10 +130,12 @@ class DeviceArray:
 
     def peek(self) -> np.ndarray:
         """A copy of what the memory holds now, as a debugger sees it: this waits for nothing and takes no time."""
+        self.device._host.look()
         return self._require_data().copy()
 
     def poke(self, values: Any) -> None:
         """Writes the memory now, as a debugger does: this waits for nothing, takes no time and warms no cache."""
+        self.device._host.look()
         data = self._require_data()
         try:
             data[...] = host_array(values)

@@ -40,7 +40,7 @@ class Channel:
                 yield self._refilled
             operation, first_in_line_ps = self.queue[0], env.now
             for dependency in operation.dependencies:
-                if not dependency.finished:
+                if not dependency._finished:
                     yield dependency._ended()
             ready_ps = self._ready_ps(operation)
             if ready_ps > env.now:

@@ -159,9 +159,9 @@ class Device:
         if not self.can_access_peer(peer):
             reason = "that is the same GPU" if peer is self else "the topology does not allow it"
             raise UsageError(f"GPU {self.index} cannot have peer access to GPU {peer.index}: {reason}")
+        self._host.share_memory()
         self._gpu.peers.add(peer.index)
         self._memory.set_peer_access(self.index, peer.index, True)
-        self._gpu.machine.pacer.sharing_memory = True
 
     def disable_peer_access(self, peer: Device) -> None:
         """Waits for the work already issued to the device."""
@@ -181,6 +181,7 @@ class Device:
 
     @property
     def busy_cycles(self) -> int:
+        self._host.look()
         return self._gpu.engine.busy_cycles
 
     def _awaited(self) -> list[Operation]:

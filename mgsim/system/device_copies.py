@@ -26,6 +26,7 @@ class DeviceWrite(Grid):
     def __init__(self, stream: Stream, name: str, destination: Side, traffic_bytes: int) -> None:
         super().__init__(stream, name, destination.nbytes)
         self._destination, self._traffic_bytes = destination, traffic_bytes
+        self._stays_on_gpu = destination.owner == self.gpu
         self._gpu.engine.prepare(timed=False)
 
     @property

@@ -111,7 +111,7 @@ class Gpu:
         """The last operation of each stream that has unfinished or failed work."""
         last = [stream._last for stream in self.busy_streams]
         unreported = self.machine.host.failures.unreported
-        operations = [operation for operation in last if operation and (unreported or not operation.finished)]
+        operations = [operation for operation in last if operation and (unreported or not operation._finished)]
         self.busy_streams = {operation._stream: None for operation in operations}
         return operations
 
@@ -141,7 +141,7 @@ class Gpu:
         grid = self.resident[run]
         if not run.end_ps or not run.placed_ps:
             grid._note_wait_for_room(run)
-        happened = self.env.timeout(max((run.end_ps or run.placed_ps) - self.env.now, 0))
+        happened = self.machine.pacer.event_at(run.end_ps or run.placed_ps)
         happened.callbacks.append((lambda _: self._retire(run)) if run.end_ps else (lambda _: grid._placed()))
 
     def _retire(self, run: GridRun) -> None:

@@ -44,6 +44,7 @@ class Host:
         self.latest_callback: Operation | None = None
         self.report_progress: Callable[[], None] = lambda: None
         self._acting: Caller | None = self.main
+        self._is_ahead = False
         self._next_report_s = 0.0
         self._interrupt = self.pacer.interrupt
         self._limits = hangs.Limits(machine)
@@ -78,11 +79,15 @@ class Host:
                 "copies to the host, and yield the operation, event, stream or device"
             )
 
-    def spend(self, duration_ps: int) -> None:
-        """The caller is busy for that long. The machine catches up now, or when a host thread next yields."""
+    def spend(self, duration_ps: int, lazily: bool = False) -> None:
+        """The caller is busy for that long.
+
+        The machine catches up now; or when a host thread next yields; or, if `lazily`, when anything looks at it.
+        """
         caller = self.caller
         caller.now_ps += duration_ps
-        if caller is self.main:
+        self._is_ahead = lazily and caller.now_ps <= self._limits.time_ps
+        if caller is self.main and not self._is_ahead:
             pacer, until_ps = self.pacer, min(caller.now_ps, self._limits.time_ps)
             if pacer.earliest_ps <= until_ps or pacer.env.peek() <= until_ps:
                 with self._interrupt:
@@ -90,6 +95,16 @@ class Host:
                         self._interrupt.check()
             if until_ps < caller.now_ps:
                 raise self._limits.out_of_time()
+
+    def look(self) -> None:
+        if self._is_ahead:
+            self.spend(0)
+
+    def share_memory(self) -> None:
+        """From now on, kernels may address memory outside their GPU."""
+        if not self.pacer.sharing_memory:
+            self.spend(0)
+            self.pacer.sharing_memory, self.pacer.independence.is_possible = True, False
 
     def poll(self, operations: Sequence[Operation]) -> bool:
         self.spend(ps(self.costs.query_ns))
@@ -122,13 +137,14 @@ class Host:
         return max(woken_ps, last._end_ps + ps(self.costs.wake_ns))
 
     def run_until(self, target: Operation | HostThread, awaited: Sequence[Operation]) -> None:
-        if target.finished:
+        if target._finished:
             return
+        self._is_ahead, self.pacer.awaited = False, awaited
         step, limit_ps = self.pacer.step, self._limits.time_ps
         unreported, checked = self.failures.unreported, None
         try:
             with self._interrupt:
-                while not target.finished:
+                while not target._finished:
                     if unreported and unreported[-1] is not checked:
                         checked = unreported[-1]
                         self._raise_failure(awaited)
@@ -139,6 +155,8 @@ class Host:
         except BaseException:
             self.main.now_ps = max(self.main.now_ps, self._reached_ps)
             raise
+        finally:
+            self.pacer.awaited = ()
 
     @property
     def _reached_ps(self) -> int:

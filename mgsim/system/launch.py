@@ -27,6 +27,7 @@ class Launch(Grid):
     """Its counters are live while it runs, and 0 before."""
 
     kind = "kernel"
+    _stays_on_gpu = True
     mode: str
     """`timing`, `functional`, `abstract` or `reused`."""
     kernel: Kernel | None = None
@@ -51,14 +52,17 @@ class Launch(Grid):
 
     @property
     def warp_instructions(self) -> int:
+        self._gpu.machine.host.look()
         return self._run.warp_instructions if self._run else 0
 
     @property
     def thread_instructions(self) -> int:
+        self._gpu.machine.host.look()
         return self._run.thread_instructions if self._run else 0
 
     @property
     def blocks_done(self) -> int:
+        self._gpu.machine.host.look()
         return self._run.blocks_done if self._run else 0
 
     @property

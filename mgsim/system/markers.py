@@ -9,7 +9,7 @@ class Marker(Operation):
     """Takes on the unit of the work before it, so that the work after it pays for a change of unit."""
 
     _unit: object = None
-    _is_marker = True
+    _is_marker = _stays_on_gpu = True
 
     def _begin(self) -> None:
         self._finish(self._gpu.env.now)

@@ -25,10 +25,11 @@ class Operation:
     kind = ""
     _unit: object = SMS
     _is_marker = False
+    _stays_on_gpu = False
+    """Whether running it touches nothing but its own GPU's engine and memory."""
 
     index = -1
     """Its place in `Simulator.operations`."""
-    finished = False
     dependencies: tuple[Operation, ...] = ()
     """The operations that had to end before this one could start."""
     waited_for: Operation | None = None
@@ -37,6 +38,7 @@ class Operation:
     issued_after: Operation | None = None
     """The last operation that had blocked the host thread which issued this one."""
 
+    _finished = False
     _issued_ps = _arrival_ps = _start_ps = _end_ps = 0
     _failure: Failure | None = None
     _end_event: simpy.Event | None = None
@@ -53,6 +55,12 @@ class Operation:
     def __str__(self) -> str:
         name = "" if self.name == self.kind else f" '{self.name}'"
         return f"{self.kind}{name} (operation {self.index}) in stream '{self.stream}' of GPU {self.gpu}"
+
+    @property
+    def finished(self) -> bool:
+        if not self._finished:
+            self._gpu.machine.host.look()
+        return self._finished
 
     @property
     def gpu(self) -> int:
@@ -119,7 +127,7 @@ class Operation:
         self._finish(self._gpu.env.now)
 
     def _finish(self, start_ps: float) -> None:
-        self._start_ps, self._end_ps, self.finished = int(start_ps), int(self._gpu.env.now), True
+        self._start_ps, self._end_ps, self._finished = int(start_ps), int(self._gpu.env.now), True
         if self._end_event is not None:
             self._end_event.succeed()
             self._end_event = None

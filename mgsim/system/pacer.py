@@ -1,6 +1,7 @@
 """Keeps the GPUs' compiled engines in step with SimPy.
 
 No engine runs past the horizon: the next SimPy event, or the earliest time at which another GPU's work could reach it.
+While the GPUs are independent, only the host can reach one, and SimPy's time moves back and forth between them.
 The horizon depends on simulated state alone, so the number of host cores changes no result.
 """
 
@@ -8,17 +9,21 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import simpy
+
+from mgsim.system.independence import Independence
 from mgsim.system.interrupts import DeferredInterrupt
 from mgsim.system.units import NEVER, ps
 
 if TYPE_CHECKING:
     from mgsim.system.gpu import Gpu
     from mgsim.system.machine import Machine
+    from mgsim.system.operation import Operation
     from mgsim.timing.engine import GridRun
 
 INSTRUCTION_BUDGET = 200_000
@@ -36,6 +41,9 @@ class Pacer:
         """How far the engines have come."""
         self.sharing_memory = False
         """Whether kernels may address memory outside their GPU, so that GPUs must take turns."""
+        self.independence = Independence(machine.config.num_gpus)
+        self.awaited: Sequence[Operation] = ()
+        """What the main thread is blocked on."""
         self.chores: list[Callable[[], bool]] = []
         """Long jobs that take no simulated time. Each call does a part, and says whether it was the last."""
         self.after_advance: Callable[[], None] = lambda: None
@@ -47,6 +55,16 @@ class Pacer:
         self.active[gpu.index] = gpu
         self.earliest_ps = min(self.earliest_ps, gpu.next_activity_ps)
 
+    def event_at(self, time_ps: int) -> simpy.Event:
+        """For what an engine has reported. An independent one may be behind SimPy."""
+        delay_ps = time_ps - self.env.now
+        if delay_ps >= 0 or not self.independence.holds:
+            return self.env.timeout(max(delay_ps, 0))
+        event = self.env.event()
+        event._ok, event._value = True, None
+        self.env.schedule(event, delay=delay_ps)
+        return event
+
     def step(self, limit_ps: int) -> bool:
         """Does the next thing that is due by `limit_ps`, and says whether there was one."""
         event_ps = self.env.peek()
@@ -54,6 +72,8 @@ class Pacer:
             if self.chores[0]():
                 self.chores.pop(0)
             self.after_advance()
+        elif self.independence.holds:
+            return self._step_apart(event_ps, limit_ps)
         elif self.earliest_ps <= event_ps and self.earliest_ps <= limit_ps:
             self._advance(int(min(event_ps, limit_ps)))
         elif event_ps <= limit_ps:
@@ -62,17 +82,34 @@ class Pacer:
             return False
         return True
 
+    def _step_apart(self, event_ps: float, limit_ps: int) -> bool:
+        """A GPU that the host waits for may run to its end, and anything else up to when the host could wake."""
+        awaited = {operation._gpu for operation in self.awaited if not operation._finished}
+        wake_ps = max((gpu.next_activity_ps + self._lookahead_ps for gpu in awaited), default=NEVER)
+        wake_ps = min(wake_ps, limit_ps)
+        if event_ps <= wake_ps:
+            self.env.step()
+            return True
+        horizons = {gpu: limit_ps if gpu in awaited else wake_ps for _, gpu in sorted(self.active.items())}
+        due = {gpu: horizon_ps for gpu, horizon_ps in horizons.items() if gpu.next_activity_ps <= horizon_ps}
+        if due:
+            self._run_round(due)
+        return bool(due)
+
     def _advance(self, horizon_ps: int) -> None:
-        self.reached_ps = self.earliest_ps
         if len(self.active) > 1:
             horizon_ps = min(horizon_ps, self.earliest_ps + self._lookahead_ps)
         if self.sharing_memory:
             window_ps = min(gpu.remote.open_window() for gpu in self.active.values())
             horizon_ps = min(horizon_ps, self.earliest_ps + window_ps)
         due = [gpu for _, gpu in sorted(self.active.items()) if gpu.next_activity_ps <= horizon_ps]
-        for gpu, ended in zip(due, self._run_engines(due, horizon_ps), strict=True):
+        self._run_round(dict.fromkeys(due, horizon_ps))
+
+    def _run_round(self, horizons: dict[Gpu, int]) -> None:
+        for gpu, ended in zip(horizons, self._run_engines(horizons), strict=True):
+            self.reached_ps = max(self.reached_ps, gpu.engine.reached_ps)
             if self.sharing_memory:
-                gpu.remote.close_window(self.reached_ps)
+                gpu.remote.close_window(self.earliest_ps)
             if gpu.engine.requests:
                 ended += gpu.runtime.serve()
             for run in ended:
@@ -82,9 +119,11 @@ class Pacer:
         self.earliest_ps = min((gpu.next_activity_ps for gpu in self.active.values()), default=NEVER)
         self.after_advance()
 
-    def _run_engines(self, gpus: list[Gpu], horizon_ps: int) -> list[list[GridRun]]:
+    def _run_engines(self, horizons: dict[Gpu, int]) -> list[list[GridRun]]:
+        gpus = list(horizons)
+
         def advance(gpu: Gpu) -> list[GridRun]:
-            return [] if self.interrupt.pending else gpu.engine.advance(horizon_ps, INSTRUCTION_BUDGET)
+            return [] if self.interrupt.pending else gpu.engine.advance(horizons[gpu], INSTRUCTION_BUDGET)
 
         if len(gpus) == 1 or self._threads == 1 or self.sharing_memory:
             return [advance(gpu) for gpu in gpus]

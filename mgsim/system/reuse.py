@@ -21,6 +21,7 @@ class ReusableLaunch(KernelLaunch):
     Its results are then computed at its start, functionally, by an engine whose time is not the machine's.
     """
 
+    _stays_on_gpu = False
     _key: Hashable = None
     _computation: GridRun | None = None
 

@@ -83,6 +83,7 @@ class Simulator:
     @property
     def running(self) -> list[Operation]:
         """The operations that are on the SMs now, or waiting for room there."""
+        self._host.look()
         return [grid for gpu in self._machine.gpus for grid in gpu.resident.values()]
 
     def sleep(self, ns: float) -> None:
@@ -132,7 +133,7 @@ class Simulator:
         address = self._machine.pinned.address_of(host_array(array))
         if address is None:
             raise UsageError("kernels cannot reach pageable memory: use Simulator.pinned")
-        self._machine.pacer.sharing_memory = True
+        self._host.share_memory()
         return address
 
     def allocation_at(self, ptr: int) -> DeviceArray | None:

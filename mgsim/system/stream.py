@@ -213,8 +213,9 @@ class Stream:
         self, operation: Issued, cost_ns: float, channel: str = "compute", after: Sequence[Operation] = ()
     ) -> Issued:
         """Lists the operation in the simulator, and puts it in this stream. The call costs the host `cost_ns`."""
-        operations = self._gpu.machine.operations
-        self._host.spend(ps(cost_ns))
+        operations, independence = self._gpu.machine.operations, self._host.pacer.independence
+        self._host.spend(ps(cost_ns), lazily=independence.holds and not independence.ties_of(operation, after))
+        independence.note(operation, independence.ties_of(operation, after))
         operation.index = len(operations)
         operations.append(operation)
         self._enqueue(operation, channel, after)

@@ -21,17 +21,24 @@ class HostThread(Caller):
     """Where the main thread would call `x.synchronize()`, the generator yields `x`. A bare `yield` lets time pass."""
 
     def __init__(self, host: Host, body: Generator[Any, None, Any], name: str) -> None:
+        if host.pacer.independence.holds:
+            host.spend(0)
         super().__init__(host.caller.now_ps)
-        self.name, self.finished = name, False
+        self.name, self._finished = name, False
         self.result: Any = None
         """What the generator returned."""
         self._host, self._env, self._body = host, host.machine.env, body
         self._waiting_for: Operation | HostThread | None = None
         self._process = self._env.process(self._run())
         host.threads.append(self)
+        host.pacer.independence.tie([self])
 
     def __str__(self) -> str:
         return f"host thread '{self.name}'"
+
+    @property
+    def finished(self) -> bool:
+        return self._finished
 
     def synchronize(self) -> None:
         """Waits for the generator to end, but not for the work that it issued."""
@@ -58,7 +65,7 @@ class HostThread(Caller):
         except Exception as uncaught:  # noqa: BLE001 - it is raised again by the main thread's next wait
             self._host.failures.add(uncaught, None)
         yield self._catch_up()
-        self.finished = True
+        self._finished = True
 
     def _catch_up(self) -> simpy.Event:
         self.now_ps = max(self.now_ps, int(self._env.now))

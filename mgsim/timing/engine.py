@@ -73,6 +73,10 @@ class Engine:
         cycle = self._gpu.cycle if self._resident else NEVER
         return None if cycle == NEVER else self.time_of(cycle + self.config.timing.quantum_cycles)
 
+    @property
+    def reached_ps(self) -> int:
+        return self.time_of(self._gpu.reached)
+
     def prepare(self, timed: bool) -> None:
         """Builds and compiles now what a later `admit` would, so that errors and Ctrl-C reach the call at once."""
         if timed not in self._prepared:

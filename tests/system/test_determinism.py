@@ -1,6 +1,8 @@
 import threading
 
 import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from system.bench import hold, kernel, simulator
 
 import mgsim
@@ -56,3 +58,38 @@ def test_how_the_host_waits_does_not_change_a_kernels_time():
         return run.duration_ns
 
     assert duration_ns(0) == duration_ns(300)
+
+
+KINDS = ["hold", "hold", "abstract", "abstract", "memset", "record", "wait", "upload", "sync", "look", "sleep"]
+STEP = st.tuples(st.sampled_from(KINDS), st.integers(0, 2), st.sampled_from([0] * 7 + [1]), st.integers(1, 40))
+
+
+def observed(steps, in_step):
+    sim = simulator(num_gpus=3)
+    sim._machine.pacer.independence.is_possible = not in_step
+    streams = [[gpu.stream(), gpu.stream()] for gpu in sim.devices]
+    holds, arrays = [kernel(gpu, "hold") for gpu in sim.devices], [gpu.zeros(8192, "u1") for gpu in sim.devices]
+    host, seen = sim.pinned(np.ones(8192, np.uint8)), []
+    events = [gpu.event() for gpu in sim.devices]
+    for kind, gpu, number, size in steps:
+        stream = streams[gpu][number]
+        if kind == "look":
+            seen.append((sim.now_ns, [op.finished for op in sim.operations], arrays[gpu].peek().sum()))
+        elif kind in ("sync", "sleep"):
+            stream.synchronize() if kind == "sync" else sim.sleep(size * 1000)
+        elif kind in ("record", "wait"):
+            stream.record(events[gpu]) if kind == "record" else stream.wait(events[size % 3])
+        elif kind in ("memset", "upload"):
+            stream.memset(arrays[gpu][: size * 200], size) if kind == "memset" else stream.copy(arrays[gpu], host)
+        else:
+            stream.launch(holds[gpu], 2, 32, (size * 1000,)) if kind == "hold" else stream.launch_abstract(
+                9, 9, size**3
+            )
+    sim.synchronize()
+    return seen, sim.now_ns, [(op.start_ns, op.end_ns, op.wait_reason) for op in sim.operations]
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(st.lists(STEP, min_size=15, max_size=50))
+def test_gpus_that_run_apart_cannot_be_told_from_ones_kept_in_step(steps):
+    assert observed(steps, in_step=False) == observed(steps, in_step=True)

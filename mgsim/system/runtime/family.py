@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 class CallingLaunch(KernelLaunch):
     """It finishes only when all its descendants have, and the first fault among them is its own."""
 
+    _stays_on_gpu = False
+
     def __init__(
         self,
         stream: Stream,
