@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from mgsim.errors import PtxError
@@ -18,7 +17,7 @@ from mgsim.isa.types import Type, type_named
 from mgsim.ptx import program as ptx
 
 MOST_OFFSET = 2**31 - 1
-_FLOAT_DTYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
+_FLOAT_DTYPES = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
 
 
 class Constant(NamedTuple):
@@ -115,6 +114,10 @@ def _constant(operand: ptx.Integer | ptx.Real, type: Type, storage: int) -> Cons
     else:
         number = np.array(float(operand.value))
     dtype = _FLOAT_DTYPES.get(type.name) or _FLOAT_DTYPES.get(f"f{type.bits}")
+    if type.name == "bf16":
+        import ml_dtypes  # slow to import
+
+        dtype = ml_dtypes.bfloat16
     if dtype is None:
         raise PtxError(f"a floating-point constant cannot be a .{type}")
     with np.errstate(all="ignore"):
