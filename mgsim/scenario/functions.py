@@ -99,9 +99,9 @@ def _define_extreme(name: str, pairwise: np.ufunc) -> None:
 
 def _define_cast(name: str) -> None:
     def cast(x: Any) -> Any:
-        if type(x) is int and DTYPES[name].kind in "iu":
-            return DTYPES[name].type(x)  # refuses a value that does not fit
-        return exact_array(x).astype(DTYPES[name])[()]
+        if type(x) is int and dtype_of(name).kind in "iu":
+            return dtype_of(name).type(x)  # refuses a value that does not fit
+        return exact_array(x).astype(dtype_of(name))[()]
 
     function(cast, name)
 
@@ -278,12 +278,12 @@ def bytes_(hexadecimal: Any) -> np.ndarray:
     return np.frombuffer(bytes.fromhex(hexadecimal), np.uint8)
 
 
-def _pointee(value: Any) -> Pointee:
-    if isinstance(value, Buffer) and value.memory.where != "pageable":
+def pointee(value: Any) -> Pointee:
+    if isinstance(value, Buffer) and value.memory.where in ("device", "pinned"):
         return value
     if isinstance(value, Resource) and value.kind == "texture":
         return value
-    raise expected("a device buffer, a pinned buffer or a texture", value)
+    raise expected("a buffer in device or pinned memory, or a texture object", value)
 
 
 def packed(value: Any) -> Packed:
@@ -293,7 +293,7 @@ def packed(value: Any) -> Packed:
 @function
 def address(buffer: Any, offset_bytes: Any = 0) -> Packed:
     word = np.array([integer(offset_bytes)], np.int64).view(np.uint64)
-    return Packed(word, ((np.zeros(1, np.int64), _pointee(buffer)),))
+    return Packed(word, ((np.zeros(1, np.int64), pointee(buffer)),))
 
 
 @function
@@ -319,5 +319,5 @@ def relocate(data: Any, *offsets_and_buffers: Any) -> Packed:
         offsets = exact_array(given).reshape(-1)
         if offsets.dtype.kind not in "iu" or offsets.min() < 0 or offsets.max() > data.array.nbytes - POINTER_BYTES:
             raise ScenarioError(f"relocate() needs the byte offsets of 64-bit words within {data}")
-        pointers.append((offsets.astype(np.int64), _pointee(buffer)))
+        pointers.append((offsets.astype(np.int64), pointee(buffer)))
     return Packed(data.array, (*data.pointers, *pointers))

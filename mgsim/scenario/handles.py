@@ -58,6 +58,7 @@ class Memory(Resource):
     nbytes: int = 0
     where: str = "device"
     has_data: bool = True
+    texture_layout: dict[str, Any] = field(default_factory=dict)
     freed: bool = False
     address: Callable[[], int] = field(init=False)
 
@@ -89,7 +90,7 @@ class Buffer(Value):
 
     @property
     def on_device(self) -> bool:
-        return self.memory.where == "device"
+        return self.memory.where in ("device", "texture_array")
 
     def item(self, index: Index) -> Buffer:
         parts = index if isinstance(index, tuple) else (index,)
@@ -131,6 +132,8 @@ class Buffer(Value):
     @property
     def live(self) -> Any:
         whole = self.memory.live
+        if (self.shape, self.dtype, self.offset, self.pitches) == (whole.shape, whole.dtype, 0, None):
+            return whole
         offset = self.offset if self.size else 0
         if self.on_device:
             return whole.device.array_at(whole.ptr + offset, self.shape, self.dtype, self.pitches)

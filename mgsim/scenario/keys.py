@@ -16,7 +16,7 @@ from mgsim.scenario.functions import FUNCTIONS, packed
 from mgsim.scenario.handles import Buffer, Packed, Resource
 from mgsim.scenario.mistakes import placed, unknown
 from mgsim.scenario.scope import Scope, checked_name
-from mgsim.scenario.values import DTYPES, expected, integer, number, shape_of, truth
+from mgsim.scenario.values import DTYPES, dtype_of, expected, integer, number, shape_of, truth
 
 REQUIRED: Any = dataclasses.MISSING
 _ANY_SCHEMA = {"type": ["string", "number", "boolean", "array"]}
@@ -87,6 +87,15 @@ def choice(what: str, *options: str) -> Kind:
         return evaluate
 
     return Kind({"anyOf": [{"enum": list(options)}, {"type": "string"}]}, compile)
+
+
+def one_or_more(kind: Kind) -> Kind:
+    def compile(node: Node) -> Evaluate:
+        return (
+            sequence([kind.read(item) for item in node.value]) if isinstance(node.value, list) else kind.compile(node)
+        )
+
+    return Kind({"anyOf": [kind.schema, {"type": "array", "items": kind.schema}]}, compile)
 
 
 def resource(*kinds: str) -> Kind:
@@ -160,7 +169,7 @@ FLAG = _typed("boolean").then(truth)
 AMOUNT = _typed("number").then(_non_negative)
 SHAPE = _typed("integer", "array").then(shape_of)
 DIMENSIONS = _typed("integer", "array").then(_dimensions)
-DTYPE = choice("dtype", *DTYPES).then(DTYPES.__getitem__)
+DTYPE = choice("dtype", *DTYPES).then(dtype_of)
 NAME = Kind({"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}, lambda n: _constant(checked_name(n.text())))
 TEXT = Kind({"type": ["string", "number"]}, lambda node: compile_template(node.text()))
 FILE = Kind({"type": "string"}, _file)

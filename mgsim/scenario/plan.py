@@ -162,14 +162,17 @@ class Plan:
             self.scope.work[step.id or step.name or step.default_name].append(step)
 
     @functools.cached_property
-    def _spare(self) -> Simulator:
-        return Simulator.from_config(self.sim.config, self.sim.output_dir)
+    def spare(self) -> Simulator:
+        """A simulator like the real one, on which the API's own checks can be made early."""
+        config = self.sim.config
+        unlimited = dataclasses.replace(config.simulation, max_time_ns=None)
+        return Simulator.from_config(dataclasses.replace(config, simulation=unlimited), self.sim.output_dir)
 
     def rehearse_module(self, path: Path) -> Any:
         config = self.sim.devices[self.scope.gpu].config
         alike = next(device.index for device in self.sim.devices if device.config is config or device.config == config)
         if (path, alike) not in self._rehearsals:
-            self._rehearsals[path, alike] = self._spare.devices[alike].load_module(path)
+            self._rehearsals[path, alike] = self.spare.devices[alike].load_module(path)
         return self._rehearsals[path, alike]
 
     def find(self, what: str, module: Any, gpu: int, look_up: Callable[[Any], Any]) -> tuple[ModuleFile, Any]:

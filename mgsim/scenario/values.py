@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from mgsim.errors import LimitError, ScenarioError
@@ -15,11 +14,11 @@ from mgsim.scenario.mistakes import unknown
 
 Index = int | slice | tuple[int | slice, ...]
 NUMERIC = (int, float, np.ndarray, np.generic)
-DTYPES: dict[str, np.dtype] = {
-    **{f"{sign}int{bits}": np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)},
-    **{name: np.dtype(name) for name in ("float16", "float32", "float64", "bool")},
-    **{name: np.dtype(getattr(ml_dtypes, name)) for name in ("bfloat16", "float8_e4m3fn", "float8_e5m2")},
-}
+_SMALL_FLOATS = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+DTYPES = (
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+    *("float16", "float32", "float64", "bool", *_SMALL_FLOATS),
+)
 
 
 class Value:
@@ -88,7 +87,11 @@ def shape_of(value: Any) -> tuple[int, ...]:
 def dtype_of(name: Any) -> np.dtype:
     if not isinstance(name, str) or name not in DTYPES:
         raise unknown("dtype", str(name), DTYPES)
-    return DTYPES[name]
+    if name not in _SMALL_FLOATS:
+        return np.dtype(name)
+    import ml_dtypes  # slow to import
+
+    return np.dtype(getattr(ml_dtypes, name))
 
 
 def check_size(shape: tuple[int, ...]) -> tuple[int, ...]:

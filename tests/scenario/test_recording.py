@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import mgsim
+from mgsim.config import CONF_DIR
 from mgsim.scenario import Recorder, load
 
 JOB = np.dtype([("tag", "i1"), ("in", "u8"), ("out", "u8"), ("n", "i4")], align=True)
@@ -79,7 +80,49 @@ def peers(sim, modules):
     second.default_stream.launch(modules[1].kernel("saxpy"), 1, 32, (1.5, x, y, 32), mode="functional")
 
 
-PROGRAMS = [pipeline, pointers, mapped_memory, threads_and_callbacks, peers]
+def textures(sim, modules):
+    gpu = sim.devices[1]
+    module, stream, out = gpu.load_module(CONF_DIR / "scenario/kernels/blur.ptx"), gpu.stream(), gpu.zeros(96, "f4")
+    image, ramp = module.texture("image"), np.arange(32, dtype=np.float32).reshape(4, 8)
+    image.bind(gpu.texture_array(ramp), filter="linear", address=("border", "clamp"))
+    stream.bind(image, gpu.to_device(ramp * 2))
+    gpu.default_stream.launch(module.kernel("blur"), 4, 8, (out,))
+    stream.launch(module.kernel("blur"), 4, 8, (out[32:],))
+    stream.unbind(image)
+    stream.copy(empty := gpu.empty_texture_array((4, 8), np.float32), ramp + 100)
+    image.bind(empty)
+    stream.launch(module.kernel("blur"), 4, 8, (out[64:],))
+    image.unbind()
+    gpu.texture_object(empty, normalized_coords=True).destroy()
+    assert list(out.to_host()[::32]) == [0.5, 2, 101]
+
+
+def collectives(sim, modules):
+    group = sim.communicator(sim.devices[::-1])
+    arrays, streams = (
+        [gpu.to_device(ONES * gpu.index) for gpu in group.devices],
+        [gpu.stream() for gpu in group.devices],
+    )
+    group.all_reduce(arrays, "max", streams).synchronize()
+    group.all_gather([array[:8] for array in arrays], outputs=[array[16:32] for array in arrays])
+    group.send_receive([arrays[0][:4]], [arrays[1][40:44]])
+    for rank, array in zip(group.ranks, arrays, strict=True):
+        rank.broadcast(array[:100], root=1, stream=streams[rank.index])
+        rank.exchange([(array[:8], 1 - rank.index)], [(array[200:208], 1 - rank.index)])
+    group.ranks[0].send(arrays[0][:2], 1)
+    group.ranks[1].receive(arrays[1][300:302], 0)
+
+
+def abstract_and_reused(sim, modules):
+    gpu = sim.devices[0]
+    x, hollow = gpu.to_device(ONES), gpu.empty(1 << 20, np.uint8, backed=False)
+    gpu.stream().launch_abstract(8, 128, 5000, dram_bytes=1 << 20, registers=64, name="gemm")
+    gpu.default_stream.memset(hollow, 0)
+    for turn in range(3):
+        gpu.default_stream.launch(modules[0].kernel("saxpy"), 1, 32, (1, x, x[32 * turn :], 32), reuse_timing="alike")
+
+
+PROGRAMS = [pipeline, pointers, mapped_memory, threads_and_callbacks, peers, textures, collectives, abstract_and_reused]
 
 
 def record(program, path, kernels):

@@ -233,6 +233,39 @@ def test_a_callback_writes_in_stream_order(play):
     """)
 
 
+def test_collectives_are_issued_for_all_ranks_or_by_each(play):
+    play(
+        """
+        buffers:
+          x: full(3, gpu + 1)
+          gathered: {shape: 9, dtype: int32}
+          passed: {shape: [2, 3], dtype: int32}
+        communicators: {pair: [2, 0]}
+        steps:
+          - {all_gather: x, to: gathered}
+          - send_receive: x
+            to: passed[0]@((gpu + 1) % 3)
+          - gpu: all
+            send: x
+            to: (gpu - 1) % 3
+            receive: passed[1]
+            from: (gpu + 1) % 3
+          - {gpu: [0, 2], all_reduce: x, op: prod, communicator: pair}
+        expect:
+          - {gpu: all, values: gathered, equal: [1, 1, 1, 2, 2, 2, 3, 3, 3]}
+          - {values: passed@1, equal: [[1, 1, 1], [3, 3, 3]]}
+          - that: (x@0)[0] == 3 and x[0]@1 == 2 and x[0]@2 == 3
+        """,
+        num_gpus=3,
+    )
+
+
+def test_a_deadlock_names_the_line_of_the_step_that_waits(write):
+    path = write("buffers: {x: {shape: 4}}\nsteps:\n  - {gpu: 0, all_reduce: x}")
+    with pytest.raises(mgsim.DeadlockError, match=r"operation 0, line 4"):
+        load(path).run(mgsim.Simulator(num_gpus=2))
+
+
 def test_freed_memory_is_available_again(play):
     sim = play("""
         steps:

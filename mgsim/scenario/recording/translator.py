@@ -137,6 +137,25 @@ class Translator:
     def _to_device(self, call: Call, array: Any, name: str) -> Iterator[Step]:
         yield self.buffer(call.result, call.target, array, label=name, timed=True)
 
+    def _texture_array(self, call: Call, array: Any, name: str, **keys: Any) -> Iterator[Step]:
+        yield self.buffer(call.result, call.target, array, memory="texture_array", label=name, timed=True, **keys)
+
+    def _empty_texture_array(self, call: Call, shape: Any, dtype: Any, name: str, **keys: Any) -> Iterator[Step]:
+        yield self.buffer(call.result, call.target, memory="texture_array", label=name, **keys)
+
+    def _texture_object(self, call: Call, source: DeviceArray, sampling: dict[str, Any]) -> Iterator[Step]:
+        yield self.step("texture", self.named("texture", call.result), call.target, source=source, **sampling)
+
+    def _destroy(self, call: Call) -> Iterator[Step]:
+        yield self.step("destroy", call.target, None)
+
+    def _bind(self, call: Call, reference: Any = None, sampling: Any = None, **keys: Any) -> Iterator[Step]:
+        stream, reference = (call.target, reference) if reference else (None, call.target)
+        keys |= {"module": reference.module, "stream": stream, **(sampling or {})}
+        yield self.step(call.method, reference.name, reference.module.device, **keys)
+
+    _unbind = _bind
+
     def _pinned(self, call: Call, **_: Any) -> Iterator[Step]:
         yield self.buffer(call.result, None, memory="pinned")
 
@@ -196,6 +215,8 @@ class Translator:
     def _launch(self, call: Call, kernel: Kernel, args: Any, **keys: Any) -> Iterator[Step]:
         written = [self.argument(arg, parameter) for arg, parameter in zip(args, kernel.parameters, strict=True)]
         listed = f"[{written[0]}]" if len(written) == 1 else ", ".join(written) or None
+        if isinstance(keys["reuse_timing"], str):
+            keys["reuse_timing"] = repr(keys["reuse_timing"])
         yield self.in_stream(call, "launch", kernel.name, module=kernel.module, args=listed, **keys)
 
     def argument(self, arg: Any, parameter: Any) -> str:
@@ -203,7 +224,7 @@ class Translator:
         if isinstance(arg, Local):
             return f"local({arg.nbytes})"
         if isinstance(arg, DeviceArray):
-            return self.memories.pointer(arg.ptr) or self.memories.part(arg)
+            return self.memories.part(arg) if arg.size else str(self.memories.pointer(arg.ptr))
         if isinstance(arg, np.ndarray) and takes_pointer and self.memories.knows(arg):
             self.memories.map(arg, address := self.sim.device_pointer(arg))
             return str(self.memories.pointer(address))

@@ -11,7 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mgsim import Simulator
-from mgsim.errors import OutOfMemoryError, ScenarioError
+from mgsim.errors import LimitError, OutOfMemoryError, ScenarioError
+from mgsim.scenario import limits
 from mgsim.scenario.functions import packed
 from mgsim.scenario.handles import Buffer, Memory, Packed, Resource, Several
 from mgsim.scenario.keys import (
@@ -97,7 +98,9 @@ class Allocate(Declaration):
     shape: Any = key(SHAPE, "A size or a list of sizes. By default, the data's.", None)
     dtype: Any = key(DTYPE, "The type of an element. By default the data's, or float32.", None)
     data: Any = key(ARRAY, "An .npy file, an expression such as `uniform(n, seed=1)`, or one number for all.", None)
-    memory: str = key(choice("memory", "device", "pinned", "pageable"), "Where it lies.", "device")
+    memory: str = key(choice("memory", "device", "pinned", "pageable", "texture_array"), "Where it lies.", "device")
+    channels: int = key(integer_in(1, 4), "Of a texture array. If there are 2 or 4, its last axis holds them.", 1)
+    layered: bool = key(FLAG, "Whether the first axis of a texture array counts layers.", False)
     backed: bool = key(FLAG, "If false it has no data, and copies and collectives on it are only timed.", True)
     timed: bool = key(FLAG, "If true the host uploads the data, or clears the buffer, and waits for that.", False)
     label: str | None = key(TEXT, "What messages and tables call it, if not its name.", None)
@@ -111,18 +114,26 @@ class Allocate(Declaration):
         elif self.shape is None:
             raise ScenarioError("a buffer needs a 'shape' or 'data'")
         self.dtype = np.dtype(np.float32) if self.dtype is None else self.dtype
-        if not self.backed and (self.data is not None or self.timed or self.memory != "device"):
-            raise ScenarioError("a buffer with 'backed: false' is on a device, and takes neither 'data' nor 'timed'")
-        if self.timed and self.memory != "device":
-            raise ScenarioError("'timed' is for device buffers")
         nbytes = math.prod(self.shape) * self.dtype.itemsize
         memory = Memory("buffer", self.buffer, self.gpu, nbytes, self.memory, self.backed)
         self.handle = Buffer(memory, self.shape, self.dtype)
+        self._check_keys()
         plan.scope.declare(self.buffer, "buffer", self.handle)
-        if self.memory == "device":
+        if self.handle.on_device:
             self._reserve(plan, nbytes)
-        else:
-            check_size((nbytes // 128,))
+        elif nbytes > limits.HOST_BUFFER_BYTES:
+            raise LimitError(f"a host buffer is larger than the limit of {limits.HOST_BUFFER_BYTES >> 30} GB")
+        if self.memory == "texture_array":
+            memory.texture_layout = {"channels": self.channels, "layered": self.layered}
+            plan.spare.devices[self.gpu].empty_texture_array(self.shape, self.dtype, **memory.texture_layout).free()
+
+    def _check_keys(self) -> None:
+        if not self.backed and (self.data is not None or self.timed or self.memory != "device"):
+            raise ScenarioError("a buffer with 'backed: false' is on a device, and takes neither 'data' nor 'timed'")
+        if self.timed and self.memory != "device" and (self.memory != "texture_array" or self.data is None):
+            raise ScenarioError("'timed' is for device buffers, and for texture arrays with data")
+        if self.memory != "texture_array" and (self.channels != 1 or self.layered):
+            raise ScenarioError("'channels' and 'layered' are for 'memory: texture_array'")
 
     def _reserve(self, plan: Plan, nbytes: int) -> None:
         free_bytes = plan.sim.devices[self.gpu].free_bytes - plan.allocated_bytes[self.gpu]
@@ -135,9 +146,7 @@ class Allocate(Declaration):
     def run(self, sim: Simulator) -> None:
         memory, data, self.data = self.handle.memory, self.data, None
         array = memory.live = self._allocate(sim, data)
-        memory.address = (
-            (lambda: array.ptr) if self.memory == "device" else functools.partial(sim.device_pointer, array)
-        )
+        memory.address = (lambda: array.ptr) if self.handle.on_device else functools.partial(sim.device_pointer, array)
         if data is not None and not self.timed:
             self.handle.poke(data.live)
 
@@ -147,6 +156,11 @@ class Allocate(Declaration):
         if self.memory == "pageable":
             return np.zeros(self.shape, self.dtype)
         device, name = sim.devices[self.gpu], self.buffer if self.label is None else self.label
+        if self.memory == "texture_array":
+            layout = {"name": name, **self.handle.memory.texture_layout}
+            if self.timed and data is not None:
+                return device.texture_array(data.live, **layout)
+            return device.empty_texture_array(self.shape, self.dtype, **layout)
         if not self.timed:
             return device.empty(self.shape, self.dtype, backed=self.backed, name=name)
         return (

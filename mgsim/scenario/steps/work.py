@@ -10,8 +10,8 @@ import numpy as np
 from mgsim import Local, Simulator
 from mgsim.config.machine import MODES
 from mgsim.errors import Error, LaunchError, ScenarioError
-from mgsim.scenario.functions import address
-from mgsim.scenario.handles import Buffer, Packed, Resource
+from mgsim.scenario.functions import pointee
+from mgsim.scenario.handles import POINTER_BYTES, Buffer, Packed, Resource
 from mgsim.scenario.keys import (
     AMOUNT,
     ANY,
@@ -30,23 +30,34 @@ from mgsim.scenario.keys import (
 )
 from mgsim.scenario.plan import STEPS, Plan, StreamWork, restated
 from mgsim.scenario.steps.declarations import MODULE
-from mgsim.scenario.values import NUMERIC, expected
+from mgsim.scenario.values import NUMERIC, expected, truth
 
 EVENT = resource("event")
 
 
 def _argument(value: Any) -> Any:
-    if isinstance(value, Buffer):
-        if not buffer_of(value).memory.has_data:
-            raise ScenarioError(f"{value} has no data, so a kernel cannot take it")
-        return address(value)
-    if isinstance(value, Resource):
-        return address(value)
+    if isinstance(value, Buffer) and not buffer_of(value).memory.has_data:
+        raise ScenarioError(f"{value} has no data, so a kernel cannot take it")
+    if isinstance(value, Buffer | Resource):
+        return pointee(value)
     if not isinstance(value, (*NUMERIC, Packed, Local)):
         raise expected("a number, a buffer, a texture, an array, struct(...) or local(...) as an argument", value)
     return value
 
 
+def _stand_in(argument: Any) -> Any:
+    if isinstance(argument, Buffer | Resource):
+        return bytes(POINTER_BYTES)
+    return argument.array.tobytes() if isinstance(argument, Packed) else argument
+
+
+def _live(argument: Any) -> Any:
+    if isinstance(argument, Packed):
+        return argument.live.tobytes()
+    return argument.live if isinstance(argument, Buffer | Resource) else argument
+
+
+_REUSE = ANY.then(lambda value: value if isinstance(value, str) else truth(value))
 ARGUMENTS = ANY.then(lambda values: tuple(map(_argument, as_list(values))))
 
 
@@ -64,6 +75,9 @@ class Launch(StreamWork):
     cooperative: bool = key(FLAG, "Whether the blocks may synchronize across the grid.", False)
     cluster: tuple[int, ...] | None = key(DIMENSIONS, "The number of blocks in a cluster, or 2 or 3 numbers.", None)
     mode: str | None = key(choice("mode", *MODES), "By default, the run's.", None)
+    reuse_timing: Any = key(
+        _REUSE, "Whether it takes the time of an earlier launch that is alike, or a label in quotes.", None
+    )
     kernel_name: str = field(init=False)
 
     @property
@@ -74,7 +88,7 @@ class Launch(StreamWork):
         super().prepare(plan)
         self.module, kernel = plan.find(f"'{self.launch}'", self.module, self.gpu, lambda m: m.kernel(self.launch))
         self.kernel_name = kernel.name
-        args = [arg.array.tobytes() if isinstance(arg, Packed) else arg for arg in self.args]
+        args = [_stand_in(arg) for arg in self.args]
         try:
             kernel.check_launch(self.grid, self.block, args, self.shared_bytes, self.cooperative, cluster=self.cluster)
         except Error as error:
@@ -85,11 +99,12 @@ class Launch(StreamWork):
             self.module.live.kernel(self.kernel_name),
             self.grid,
             self.block,
-            [arg.live.tobytes() if isinstance(arg, Packed) else arg for arg in self.args],
+            [_live(arg) for arg in self.args],
             self.shared_bytes,
             self.cooperative,
             cluster=self.cluster,
             mode=self.mode,
+            reuse_timing=self.reuse_timing,
             name=self.name,
         )
 
