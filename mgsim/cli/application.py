@@ -22,6 +22,8 @@ from mgsim.cli.commands import EXIT_INTERRUPTED
 from mgsim.cli.jobs import Job, Outcome, perform
 from mgsim.config.loader import Loader, user_folders
 from mgsim.errors import ConfigError, Error
+from mgsim.report import write_report
+from mgsim.report.files import PAGE, RESULTS
 
 _MOST_FAILURES_SHOWN = 10
 
@@ -92,8 +94,12 @@ def _sweep(hydra: Hydra, name: str, overrides: list[str], task: Callable[[DictCo
         problem = f"{type(error).__name__}: {error}".strip().splitlines()[0]
         raise Error(f"the sweep has stopped ({problem}). Finished jobs are kept; {resume}") from error
     if batches is None:
-        return _conclude_search(folder)
-    return _conclude([job.return_value for batch in batches for job in batch], folder)
+        status = _conclude_search(folder)
+    else:
+        status = _conclude([job.return_value for batch in batches for job in batch], folder)
+    write_report(folder)
+    print(f"Wrote {folder / RESULTS} and {folder / PAGE}")
+    return status
 
 
 def _conclude(outcomes: list[Outcome], folder: Path) -> int:

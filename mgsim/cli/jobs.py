@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import math
 import re
 import shutil
 import sys
@@ -14,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -27,18 +27,17 @@ from mgsim.cli.messages import show_messages
 from mgsim.cli.progress import showing_progress
 from mgsim.config.compose import MACHINE_KEYS
 from mgsim.errors import ConfigError, Error
-from mgsim.report.files import FORMAT_VERSION
+from mgsim.report.files import FINDINGS, FORMAT_VERSION, PAGE, SUMMARY
 from mgsim.scenario import Recorder
 from mgsim.scenario.mistakes import unknown
 
-SUMMARY = "summary.json"
 _STAGING = ".partial"
 _EXIT_STATUS = {"ok": 0, "failed": EXIT_FAILED, "error": EXIT_ERROR}
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a launcher brings back. To a search it is the objective, or NaN for a job that did not succeed."""
+    """What a launcher brings back. To a search it is the objective, unless the job did not succeed."""
 
     folder: Path
     status: str
@@ -47,10 +46,15 @@ class Outcome:
     exit_status: int
 
     def __iter__(self) -> Iterator[float]:
+        if self.status != "ok":
+            raise ValueError(self.problem)
         return iter(self.objectives)
 
+    def __str__(self) -> str:
+        return self.problem or self.status
+
     def __float__(self) -> float:
-        (objective,) = self.objectives
+        (objective,) = self
         return objective
 
 
@@ -117,9 +121,10 @@ def perform(work: Callable[[Job], None], config: DictConfig) -> Outcome:
 
 def _resolved(config: DictConfig) -> str:
     try:
-        return OmegaConf.to_yaml(config, resolve=True)
+        values = OmegaConf.to_container(config, resolve=True)
     except OmegaConfBaseException:
-        return OmegaConf.to_yaml(config)  # the job itself reports the key
+        values = OmegaConf.to_container(config)  # the job itself reports the key
+    return yaml.dump(values, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
 
 
 def _attempt(work: Callable[[Job], None], job: Job) -> None:
@@ -142,7 +147,7 @@ def _attempt(work: Callable[[Job], None], job: Job) -> None:
 def _clear(job: Job) -> None:
     """An earlier run's outputs must not pass for this one's."""
     provenance.unmark(job.folder)
-    for name in (SUMMARY, "operations.csv", "kernels.csv", "trace.json", "report.json", "report.html"):
+    for name in (SUMMARY, FINDINGS, PAGE, "operations.csv", "kernels.csv", "trace.json"):
         (job.folder / name).unlink(missing_ok=True)
     shutil.rmtree(job.staging, ignore_errors=True)
     job.staging.mkdir()
@@ -169,9 +174,9 @@ def _outcome(job: Job, remark: str = "") -> Outcome:
     summary = json.loads((job.folder / SUMMARY).read_bytes())
     status, problem = summary["status"], summary["error"]
     keys = [job.config.objective] if isinstance(job.config.objective, str) else list(job.config.objective)
-    objectives = tuple(_figure(summary, key) if status == "ok" else math.nan for key in keys)
+    objectives = tuple(_figure(summary, key) for key in keys if status == "ok")
     if job.in_sweep:
-        figures = [f"{key} {value:,.10g}" for key, value in zip(keys, objectives, strict=True) if status == "ok"]
+        figures = [f"{key} {value:,.10g}" for key, value in zip(keys, objectives, strict=False)]
         result = ", ".join(filter(None, [status, *figures, remark]))
         print(f"[{job.folder.name}] {' '.join(job.info['overrides'])}: {result}", flush=True)
     elif problem:

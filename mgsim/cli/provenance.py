@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mgsim.cache import PACKAGE, digest, source_digest
+from mgsim.report.files import SUMMARY
 
 _MARK = ".finished.json"
 
@@ -24,7 +25,7 @@ def fingerprint(resolved_config: str) -> str:
 
 
 def mark_finished(folder: Path, fingerprint: str, inputs: Iterable[Path]) -> None:
-    files = [*inputs, *_users_python_files(), folder / "summary.json"]
+    files = [*inputs, *_users_python_files(), folder / SUMMARY]
     (folder / _MARK).write_text(json.dumps({"fingerprint": fingerprint, "files": hashes(files, folder)}))
 
 

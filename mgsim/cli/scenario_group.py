@@ -7,17 +7,16 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.config_repository import ConfigRepository
 from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from mgsim.config.loader import Loader
+from mgsim.config.loader import Loader, Repository
 from mgsim.errors import Error, ScenarioError
 from mgsim.scenario import Scenario, load
 from mgsim.scenario.mistakes import unknown
@@ -61,7 +60,7 @@ def _load(path: str, *version: int) -> Scenario:
     return load(path)
 
 
-class _Repository(ConfigRepository):
+class _Repository(Repository):
     def load_config(self, config_path: str) -> ConfigResult | None:
         if not config_path.startswith(f"{GROUP}/"):
             return super().load_config(config_path)
@@ -78,9 +77,7 @@ class _Repository(ConfigRepository):
 
 
 class ScenarioLoader(Loader):
-    def __init__(self, folders: Sequence[Path] = ()) -> None:
-        super().__init__(folders)
-        self.repository = _Repository(self.config_search_path)
+    repository_type = _Repository
 
     def _compose_config_from_defaults_list(self, *args: Any, **kwargs: Any) -> DictConfig:
         config = super()._compose_config_from_defaults_list(*args, **kwargs)

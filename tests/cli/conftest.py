@@ -1,0 +1,40 @@
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from mgsim.cli import main
+
+FILL = """\
+version: 1
+parameters:
+  n: {default: 1024, min: 1}
+  byte: 1
+buffers:
+  x: {shape: n, dtype: uint8}
+steps:
+  - {memset: x, byte: byte}
+expect:
+  - {values: x, equal: 1}
+"""
+
+
+@pytest.fixture
+def mgsim_command(tmp_path, monkeypatch, capsys):
+    """Runs the command in this process, in a folder that holds fill.yaml."""
+    monkeypatch.chdir(tmp_path)
+    Path("fill.yaml").write_text(FILL)
+
+    def call(line, *more):
+        status = main([*line.split(), *more])
+        output = capsys.readouterr()
+        assert "Traceback" not in output.err
+        return SimpleNamespace(status=status, out=output.out, err=output.err)
+
+    return call
+
+
+@pytest.fixture
+def summary():
+    return lambda folder: json.loads(Path(folder, "summary.json").read_text())

@@ -1,0 +1,132 @@
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import mgsim
+from mgsim.cli import progress
+
+OVERLAP = "run scenario=overlap num_gpus=2 scenario.chunk_elements=500"
+
+
+def outputs(folder):
+    return {file.name: file.read_bytes() for file in Path(folder).iterdir() if file.is_file()}
+
+
+def test_two_processes_write_the_same_bytes(mgsim_command):
+    assert "Expectations: 9 of 9 hold" in mgsim_command(f"{OVERLAP} hydra.run.dir=first").out
+    environment = {**os.environ, "PYTHONPATH": str(Path(mgsim.__file__).parents[1])}
+    subprocess.run(
+        [sys.executable, "-m", "mgsim", *OVERLAP.split(), "hydra.run.dir=second"], env=environment, check=True
+    )
+    assert {"summary.json", "operations.csv", "kernels.csv", "trace.json"} <= outputs("first").keys()
+    assert outputs("first") == outputs("second")
+
+
+def test_a_run_keeps_what_it_came_from(mgsim_command, summary):
+    assert mgsim_command("run scenario_file=fill.yaml scenario.n=2**12 gpu.num_sms=7 hydra.run.dir=out").status == 0
+    config = yaml.safe_load(Path("out/config.yaml").read_text())
+    assert config["scenario"] == {"n": 4096, "byte": 1} and config["gpu"]["num_sms"] == 7
+    assert summary("out")["inputs"] == {"fill.yaml": hashlib.sha256(Path("fill.yaml").read_bytes()).hexdigest()}
+    assert summary("out")["mgsim_version"] == mgsim.__version__
+
+
+def test_an_expectation_sets_the_exit_status(mgsim_command, summary):
+    ran = mgsim_command("run scenario_file=fill.yaml scenario.byte=2 hydra.run.dir=out")
+    assert ran.status == 1 and "fill.yaml:10: 1,024 of 1,024 values differ" in ran.err
+    assert summary("out")["status"] == "failed" and summary("out")["makespan_ns"] > 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("scenario=overlaps", "did you mean 'overlap'"),
+        ("scenario=fill.yaml", "write scenario_file=fill.yaml"),
+        ("scenario_file=absent.yaml", "cannot read absent.yaml"),
+        ("scenario.stream=2", "did you mean 'streams'"),
+        ("streams=2", "did you mean 'scenario.streams'"),
+        ("num_gpu=2", "did you mean 'num_gpus'"),
+        ("num_gpus=1,2", "--multirun"),
+        ("num_gpus=two", "num_gpus"),
+        ("num_gpus=${absent}", "absent"),
+        ("gpu=h1000", "known: a100"),
+        ("gpu.num_sms=0", "gpu.num_sms must be"),
+        ("overlap", "KEY=VALUE"),
+        ("--config-dir absent", "does not exist"),
+        ("scenario_file=fill.yaml objective=makespan", "did you mean 'makespan_ns'"),
+        ("hydra.run.dir=fill.yaml/out", "fill.yaml/out"),
+    ],
+)
+def test_a_mistake_is_one_message(mgsim_command, arguments, cause):
+    ran = mgsim_command(f"run {arguments}")
+    assert ran.status == 2 and ran.err.count("error: ") == 1 and cause in ran.err, ran.err
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "exit_status"),
+    [("raise KeyboardInterrupt", "interrupted", 130), ("gpu.empty(1 << 50, 'u1')", "error", 2)],
+)
+def test_what_has_finished_is_written_when_a_run_stops(mgsim_command, summary, ending, status, exit_status):
+    Path("own.py").write_text(f"def scenario(sim):\n    gpu = sim.devices[0]\n    gpu.zeros(4, 'u1')\n    {ending}\n")
+    assert mgsim_command("run scenario_file=own.py hydra.run.dir=out").status == exit_status
+    assert (summary("out")["status"], summary("out")["operations"]) == (status, 1)
+
+
+def test_a_failed_run_leaves_none_of_an_earlier_runs_results(mgsim_command, summary):
+    mgsim_command("run scenario_file=fill.yaml hydra.run.dir=out")
+    mgsim_command("run scenario_file=fill.yaml num_gpus=0 hydra.run.dir=out")
+    assert outputs("out").keys() == {"summary.json", "config.yaml"} and "makespan_ns" not in summary("out")
+
+
+def test_a_users_folder_adds_scenarios_and_gpus(mgsim_command, summary):
+    for group, name, text in (
+        ("scenario", "fill", Path("fill.yaml").read_text()),
+        ("gpu", "tiny", "defaults: [h100, _self_]\nnum_sms: 2"),
+    ):
+        Path("mine", group).mkdir(parents=True)
+        Path("mine", group, f"{name}.yaml").write_text(text)
+    assert mgsim_command("run --config-dir mine scenario=fill scenario.n=9 gpu=tiny hydra.run.dir=out").status == 0
+    assert summary("out")["parameters"]["n"] == 9
+    assert mgsim.Simulator("tiny", conf_dir="mine").config.gpu.num_sms == 2
+    Path("mine").rename("conf")
+    assert mgsim.Simulator("tiny").config.gpu.num_sms == 2
+    Path("conf/gpu/tiny.yaml").rename("conf/gpu/a100.yaml")
+    assert "a100.yaml is not used" in mgsim_command("run scenario=fill").err
+
+
+def test_hydra_never_reads_a_scenario(mgsim_command):
+    Path("conf/scenario").mkdir(parents=True)
+    callback = (
+        "hydra: {callbacks: {a: {_target_: pathlib.Path.touch, _args_: [{_target_: pathlib.Path, _args_: [ran]}]}}}"
+    )
+    Path("conf/scenario/odd.yaml").write_text(f"# @package _global_\nversion: 1\n{callback}\n")
+    assert "odd.yaml:3: unknown key of a scenario: 'hydra'" in mgsim_command("run scenario=odd").err
+    assert not Path("ran").exists()
+
+
+def test_the_command_line_overrides_a_scenarios_machine(mgsim_command):
+    Path("own.yaml").write_text("version: 1\nmachine: {num_gpus: 3, gpu.num_sms: 5}\n")
+    asked, overridden = (
+        yaml.safe_load(mgsim_command(f"run scenario_file=own.yaml --cfg job {more}").out) for more in ("", "gpu=a100")
+    )
+    assert (asked["num_gpus"], asked["gpu"]["num_sms"]) == (3, 5)
+    assert (overridden["num_gpus"], overridden["gpu"]["num_sms"]) == (3, 108)
+
+
+def test_a_saved_run_replays_to_the_same_operations(mgsim_command):
+    assert mgsim_command(f"{OVERLAP} gpu.num_sms=3 save_scenario=true hydra.run.dir=first").status == 0
+    assert mgsim_command("run scenario_file=first/scenario/scenario.yaml hydra.run.dir=second").status == 0
+    assert outputs("first")["operations.csv"] == outputs("second")["operations.csv"]
+
+
+def test_a_long_run_says_how_far_it_is(mgsim_command, monkeypatch):
+    monkeypatch.setattr(progress, "LINE_INTERVAL_S", 0)
+    assert "issued operations done" in mgsim_command(OVERLAP).err
+
+
+def test_help_lists_the_scenarios(mgsim_command):
+    assert "benchmarks/triad" in mgsim_command("run --help").out
