@@ -18,6 +18,7 @@ OLD_PTX = ".version 2.3\n.target sm_13"
         ("bfe.u32 %d, %a, 32, 8;", np.uint32(0xFFFFFFFF), np.uint32(0)),
         ("cvt.rz.f32.s32 %d, %a;", np.int32(16777219), np.float32(16777218)),
         ("add.rm.f32 %d, %a, 0fB0800000;", np.float32(1), np.float32(1 - 2**-24)),
+        ("vabsdiff.u32.u32.u32.sat.min %d, %a, 0, -2051;", np.uint32(0x80000000), np.uint32(0x80000000)),
         ("add.u64 %d, %a, %a;", np.uint64(0xF000000080000001), np.uint64(0xE000000100000002)),
     ],
 )

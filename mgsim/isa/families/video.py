@@ -57,8 +57,8 @@ def _result_type(ctx: Context) -> Type:
 
 
 def _always_fits(form: Form) -> bool:
-    """Whether ptxas sees that the result is a u32 already, and leaves out the saturation."""
-    unsigned_needed = {"vmin": 2, "vmax": 1}.get(form.mnemonic, 3)
+    """Whether ptxas takes the result for a u32 already, and leaves out the saturation."""
+    unsigned_needed = {"vmin": 2, "vmax": 1, "vabsdiff": 0}.get(form.mnemonic, 3)
     is_word = form["D"] == "u32" and not _atom(form, "d").selector
     return is_word and [form["A"], form["B"]].count("u32") >= unsigned_needed
 
