@@ -36,10 +36,9 @@ from mgsim.timing.memory.load_store import Link
 from mgsim.timing.sm.model import SmModel, scoreboard_bytes
 from mgsim.timing.sm.profile import Profile
 from mgsim.timing.sm.schedule import run_timed
-from mgsim.timing.state import MOST_BLOCKS_PER_SM, NEVER, Gpu, Run, Sm, Stay
+from mgsim.timing.state import MOST_BLOCKS_PER_SM, NEVER, Gpu, Run, Sm
 
 __all__ = ["Engine", "GridRun"]
-NO_STAYS = Stay.array(0)
 MOST_REMEMBERED_WRITES = 4096
 
 
@@ -197,8 +196,6 @@ class Engine:
         self._resident.remove(grid)
         start, end = run.start_cycle, run.last_cycle + self._cycles(self.config.system.kernel_end_ns)
         grid.start_ps, grid.end_ps, grid.cycles = self.time_of(start), self.time_of(end), end - start
-        if run.is_abstract:
-            run.abstract.stays = NO_STAYS
         grid.close()
         self._count_busy(start, end)
 
