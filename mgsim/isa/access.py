@@ -13,6 +13,7 @@ from mgsim.isa.context import Context, first_lane
 from mgsim.isa.state import ALL_LANES, MOST_ACCESSES, WARP_SIZE, Direction, Space, Status
 from mgsim.isa.types import S64, U8, U32, U64, Type, unsigned
 from mgsim.isa.values import Value, concatenate, minimum
+from mgsim.native.structs import CACHE_LINE_BYTES
 
 SPACES = {
     "": Space.GENERIC,
@@ -44,6 +45,9 @@ class Cells:
         with ctx.either(self._are_consecutive(type.nbytes * count)) as (consecutive, otherwise):
             with consecutive:
                 loaded.value = ctx.load(first, type, length)
+                # The next warp most likely reads what follows.
+                for ahead in range(0, length * type.nbytes, CACHE_LINE_BYTES):
+                    ctx.prefetch(first + (length * type.nbytes + ahead))
             with otherwise, ctx.either(self._all(self.host_pointers == first) & (self.mask != 0)) as (same, scattered):
                 with same:
                     loaded.value = ctx.load(first, type, count).shuffled(list(range(count)) * WARP_SIZE)

@@ -79,6 +79,13 @@ class Context:
     def store(self, host_address: Value, value: Value) -> None:
         self.builder.store(value.ir, self.builder.inttoptr(host_address.ir, POINTER), align=1)
 
+    def prefetch(self, host_address: Value) -> None:
+        """A hint to the host's processor, which never faults."""
+        for_reading, into_second_level, as_data = map(ir.IntType(32), (0, 2, 1))
+        arguments = [self.builder.inttoptr(host_address.ir, POINTER), for_reading, into_second_level, as_data]
+        signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        self.builder.call(self.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature), arguments)
+
     def scratch(self, nbytes: int) -> Value:
         """The host address of uninitialised memory that lasts until the handler returns."""
         memory = self._allocations.alloca(ir.ArrayType(ir.IntType(8), nbytes))
