@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from mgsim.isa.context import Context, first_lane
+from mgsim.isa.context import Context
 from mgsim.isa.state import ALL_LANES, MOST_ACCESSES, WARP_SIZE, Direction, Space, Status
-from mgsim.isa.types import S64, U8, U32, U64, Type, unsigned
-from mgsim.isa.values import Value, concatenate, minimum
+from mgsim.isa.types import S64, U8, U16, U32, U64, Type, unsigned
+from mgsim.isa.values import Value, concatenate, minimum, select
 from mgsim.native.structs import CACHE_LINE_BYTES
 
 SPACES = {
@@ -29,6 +30,15 @@ SPACES = {
 """By the word in an opcode."""
 
 
+HALF_WARP = WARP_SIZE // 2
+
+
+class _Half(NamedTuple):
+    first: Value
+    is_row: Value
+    is_one_cell: Value
+
+
 @dataclass
 class Cells:
     """The memory that each lane of `mask` has been allowed to touch."""
@@ -41,19 +51,22 @@ class Cells:
         """`count` consecutive elements for each lane. What the other lanes get is meaningless."""
         ctx, length = self.ctx, WARP_SIZE * count
         loaded = ctx.variable(ctx.constant(type, [0] * length))
-        first = self.host_pointers.lane(first_lane(self.mask) & WARP_SIZE - 1)
-        with ctx.either(self._are_consecutive(type.nbytes * count)) as (consecutive, otherwise):
+        first, nbytes = self.host_pointers.lane(0), type.nbytes * count
+        with ctx.either(self._are_consecutive(nbytes)) as (consecutive, otherwise):
             with consecutive:
                 loaded.value = ctx.load(first, type, length)
                 # The next warp most likely reads what follows.
-                for ahead in range(0, length * type.nbytes, CACHE_LINE_BYTES):
-                    ctx.prefetch(first + (length * type.nbytes + ahead))
-            with otherwise, ctx.either(self._all(self.host_pointers == first) & (self.mask != 0)) as (same, scattered):
-                with same:
-                    loaded.value = ctx.load(first, type, count).shuffled(list(range(count)) * WARP_SIZE)
-                with scattered:
-                    self.copy_each(type.nbytes * count, to_memory=False)
-                    loaded.value = ctx.load(ctx.port.buffer.host_address, type, length)
+                for ahead in range(0, WARP_SIZE * nbytes, CACHE_LINE_BYTES):
+                    ctx.prefetch(first + (WARP_SIZE * nbytes + ahead))
+            with otherwise:
+                halves = self._halves(nbytes)
+                low, high = (half.is_row | half.is_one_cell for half in halves)
+                with ctx.either(low & high) as (simple, scattered):
+                    with simple:
+                        loaded.value = concatenate([self._load_half(half, type, count) for half in halves])
+                    with scattered:
+                        self.copy_each(nbytes, to_memory=False)
+                        loaded.value = ctx.load(ctx.port.buffer.host_address, type, length)
         whole = loaded.value
         return [whole.shuffled(range(element, length, count)) for element in range(count)]
 
@@ -69,8 +82,22 @@ class Cells:
                 ctx.store(ctx.port.buffer.host_address, data)
                 self.copy_each(nbytes, to_memory=True)
 
-    def _all(self, condition: Value) -> Value:
-        return ~condition.to_mask() & self.mask == 0
+    def _halves(self, nbytes: int) -> list[_Half]:
+        """In a block 16 threads wide, each half of a warp tends to read either a row or one cell."""
+        pointers, starts = self.host_pointers, (0, HALF_WARP)
+        from_start = pointers - pointers.shuffled([lane - lane % HALF_WARP for lane in range(WARP_SIZE)])
+        steps = self.ctx.constant(U64, [lane % HALF_WARP * nbytes for lane in range(WARP_SIZE)])
+        in_row, in_cell = ((from_start == pattern).to_mask() & self.mask for pattern in (steps, 0))
+        return [
+            _Half(pointers.lane(start), *((lanes >> start).to(U16) == U16.highest for lanes in (in_row, in_cell)))
+            for start in starts
+        ]
+
+    def _load_half(self, half: _Half, type: Type, count: int) -> Value:
+        """Both ways, to save a branch. Where it is not a row, the row is read from harmless memory."""
+        ctx = self.ctx
+        row = ctx.load(select(half.is_row, half.first, ctx.port.buffer.host_address), type, HALF_WARP * count)
+        return select(half.is_row, row, ctx.load(half.first, type, count).shuffled(list(range(count)) * HALF_WARP))
 
     def _are_consecutive(self, nbytes: int) -> Value:
         steps = self.ctx.constant(U64, range(0, WARP_SIZE * nbytes, nbytes))
