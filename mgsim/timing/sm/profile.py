@@ -29,7 +29,7 @@ MIX = {
     "conversion": "convert convert_64",
     "tensor": "tensor tensor_fp64 tensor_async",
     "memory": "memory async_copy texture",
-    "warp": "shuffle vote warp_reduce match",
+    "cross_lane": "shuffle vote warp_reduce match",
     "control": "branch exit barrier",
 }
 COUNTS = (
