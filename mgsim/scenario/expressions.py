@@ -21,7 +21,7 @@ from mgsim.scenario.values import NUMERIC, Value, check_broadcast, check_size, d
 
 Evaluate = Callable[[Scope], Any]
 
-_CONSTANTS = {"true": True, "false": False, "inf": np.inf, "nan": np.nan, "pi": np.pi}
+_CONSTANTS = {"true": True, "TRUE": True, "false": False, "FALSE": False, "inf": np.inf, "nan": np.nan, "pi": np.pi}
 _BINARY: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,

@@ -23,7 +23,7 @@ PARAMETER_KEYS = {
     "max": "The greatest value that is allowed.",
     "description": "What the parameter means.",
 }
-_WORD = re.compile(r"(?!(true|false)$)[A-Za-z_./][\w./-]*")
+_WORD = re.compile(r"(?!(true|false)$)[a-z_./][\w./-]*", re.IGNORECASE)
 _MACHINE_KEY = re.compile(r"(?:\+gpu@(?=gpus))?([a-z]\w*)(\.[a-z0-9]\w*)*")
 _MACHINE_VALUE = re.compile(r"[A-Za-z_][\w-]*|-?\d[\d_]*\.?\d*(e[+-]?\d+)?")
 

@@ -13,7 +13,7 @@ from mgsim.scenario.mistakes import unknown
 
 BUILT_IN = (
     *("gpu", "num_gpus", "num_sms", "all", "device", "default_stream", "per_thread_stream", "makespan_ns"),
-    *("true", "false", "inf", "nan", "pi"),
+    *("true", "TRUE", "false", "FALSE", "inf", "nan", "pi"),
 )
 
 

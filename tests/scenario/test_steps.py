@@ -71,6 +71,11 @@ def test_parameters_are_overridden(play, given):
     assert play(SAXPY, n=given, a=3).operations[0].grid == (32, 1, 1)
 
 
+@pytest.mark.parametrize("true", ["true", "True", "TRUE"])
+def test_yamls_spellings_of_true_are_one_value(play, true):
+    assert play(f"parameters: {{nap: {true}}}\nsteps: [{{if: nap and {true}, sleep_ns: 1e6}}]").now_ns >= 1e6
+
+
 def test_for_is_outside_gpu_which_is_outside_if(play):
     sim = play(
         """

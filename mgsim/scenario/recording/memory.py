@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from mgsim import DeviceArray
+from mgsim import DeviceArray, Operation, Stream
 from mgsim.errors import UnsupportedError
 from mgsim.scenario.functions import checksum
 from mgsim.scenario.handles import POINTER_BYTES
@@ -78,7 +79,7 @@ class Memories:
         self._archive = archive
         self._simulated, self._pinned = _Index(), _Index()
         self._mapped: dict[Block, int] = {}
-        self._downloads: list[tuple[Any, Block, slice]] = []
+        self._downloads: dict[Stream, deque[tuple[Operation, Block, slice]]] = defaultdict(deque)
 
     def add(self, name: str, array: Any) -> None:
         if isinstance(array, DeviceArray):
@@ -160,14 +161,16 @@ class Memories:
         (block, _), (low, high) = self._located(array), byte_bounds(array)
         return block, slice(low - block.array.ctypes.data, high - block.array.ctypes.data)
 
-    def expect_download(self, operation: Any, destination: np.ndarray) -> None:
-        self._downloads.append((operation, *self._span(destination)))
+    def expect_download(self, stream: Stream, operation: Operation, destination: np.ndarray) -> None:
+        self._downloads[stream].append((operation, *self._span(destination)))
 
     def catch_up(self) -> None:
         """Notes what the GPUs have written, after simulated time has passed and before the host goes on."""
-        changed = [(block, span) for operation, block, span in self._downloads if operation.finished]
-        self._downloads = [download for download in self._downloads if not download[0].finished]
-        for block, span in [*changed, *((block, slice(None)) for block in self._mapped)]:
+        changed = [(block, slice(None)) for block in self._mapped]
+        for downloads in self._downloads.values():
+            while downloads and downloads[0][0].finished:
+                changed.append(downloads.popleft()[1:])
+        for block, span in changed:
             assert block.shadow is not None
             block.shadow[span] = block.array[span]
 

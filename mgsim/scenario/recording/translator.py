@@ -246,7 +246,7 @@ class Translator:
         if isinstance(dst, np.ndarray) and not self.memories.knows(dst):
             dst = yield from self.pageable(dst)
         elif isinstance(dst, np.ndarray):
-            self.memories.expect_download(call.result, dst)
+            self.memories.expect_download(call.target, call.result, dst)
         yield self.in_stream(call, "copy", source, to=dst, **keys)
 
     def pageable(self, contents: np.ndarray) -> Generator[Step, None, str]:
