@@ -51,3 +51,8 @@ loading:
 execution:
   stack_bytes: 8192  # for each thread, beyond its fixed frames, in kernels with recursion or alloca
   heap_bytes: 8388608  # for device malloc; CUDA's default
+
+checks:  # docs/debugging.md
+  out_of_bounds: error  # or warn: the bytes outside read as zeros, and stores to them are dropped
+  stream_races: false  # warn of operations that touch the same memory with nothing to order them
+  shared_races: false  # warn of threads that do so in shared memory

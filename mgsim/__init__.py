@@ -1,6 +1,7 @@
 """mgsim: a discrete-event multi-GPU simulator that runs PTX. docs/api.md describes these names."""
 
 from mgsim.errors import (
+    BoundsWarning,
     ConfigError,
     DeadlockError,
     Error,
@@ -10,6 +11,7 @@ from mgsim.errors import (
     MgsimWarning,
     OutOfMemoryError,
     PtxError,
+    RaceWarning,
     ScenarioError,
     ToolError,
     UnsupportedError,
@@ -34,10 +36,10 @@ from mgsim.system.threads import HostThread
 __version__ = "0.1.0"
 
 __all__ = [
-    "Call", "Communicator", "ConfigError", "DeadlockError", "Device", "DeviceArray", "Error", "Event", "HostThread",
-    "Kernel", "KernelFault", "Launch", "LaunchError", "LimitError", "Local", "MgsimWarning", "Module", "Operation",
-    "OutOfMemoryError", "PtxError", "ScenarioError", "Simulator", "Stream", "TextureArray", "TextureObject",
-    "TextureReference", "ToolError", "UnsupportedError", "UsageError",
+    "BoundsWarning", "Call", "Communicator", "ConfigError", "DeadlockError", "Device", "DeviceArray", "Error", "Event",
+    "HostThread", "Kernel", "KernelFault", "Launch", "LaunchError", "LimitError", "Local", "MgsimWarning", "Module",
+    "Operation", "OutOfMemoryError", "PtxError", "RaceWarning", "ScenarioError", "Simulator", "Stream", "TextureArray",
+    "TextureObject", "TextureReference", "ToolError", "UnsupportedError", "UsageError",
 ]  # fmt: skip
 
 

@@ -83,3 +83,11 @@ class LimitError(Error):
 
 class MgsimWarning(UserWarning):
     """The category of every warning that mgsim gives."""
+
+
+class BoundsWarning(MgsimWarning):
+    """An access out of bounds that `checks.out_of_bounds=warn` has let pass."""
+
+
+class RaceWarning(MgsimWarning):
+    """A race between streams, or in shared memory."""

@@ -1,4 +1,4 @@
-"""What running kernels are given, and what is checked while they run."""
+"""What running kernels are given."""
 
 from __future__ import annotations
 

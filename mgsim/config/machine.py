@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from mgsim.config.checking import ChecksConfig
 from mgsim.config.checks import Impossible, between, one_of
 from mgsim.config.collectives import CollectivesConfig
 from mgsim.config.execution import ExecutionConfig
@@ -29,6 +30,7 @@ class MachineConfig:
     nvrtc: NvrtcConfig = field(default_factory=NvrtcConfig)
     loading: LoadingConfig = field(default_factory=LoadingConfig)
     execution: ExecutionConfig = field(default_factory=ExecutionConfig)
+    checks: ChecksConfig = field(default_factory=ChecksConfig)
     host: HostConfig = field(default_factory=HostConfig)
     simulation: SimulationConfig = field(default_factory=SimulationConfig)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from mgsim.isa.state import BARRIERS_PER_BLOCK, Barrier, Block, Warp, WarpState
+from mgsim.core.divergence import PathState
+from mgsim.isa.state import BARRIERS_PER_BLOCK, Barrier, Block, OpKind, Warp, WarpState
 from mgsim.native import compiled, count_bits, lowest_bit
 
 
@@ -38,6 +39,32 @@ def leave(warp: Warp) -> None:
 @compiled
 def is_deadlocked(block: Block) -> bool:
     return block.waiting_warps == block.live_warps and block.live_warps > 0
+
+
+@compiled
+def is_cluster_deadlocked(waiter: Warp) -> bool:
+    """The warp has found the cluster's barrier incomplete. Whether no warp that could complete it can ever run."""
+    grid, blocks, arrivals = waiter.block.grid, waiter.block.cluster.blocks, waiter.cluster_arrivals
+    for rank in range(grid.blocks_per_cluster):
+        for index in range(grid.warps_per_block):
+            warp = blocks[rank].warps[index]
+            if warp.state == WarpState.EXITED or warp.state == WarpState.AT_BARRIER:
+                continue
+            if warp.cluster_arrivals < arrivals or not _only_waits_for_cluster(warp):
+                return False
+    return True
+
+
+@compiled
+def _only_waits_for_cluster(warp: Warp) -> bool:
+    if warp.state != WarpState.RUNNING or warp.ops[warp.pc].kind != OpKind.CLUSTER_WAIT:
+        return False
+    others = warp.live & ~warp.active
+    for index in range(warp.path_count):
+        path = warp.paths[index]
+        if path.state != PathState.READY or warp.ops[path.pc].kind == OpKind.CLUSTER_WAIT:
+            others &= ~path.lanes
+    return not others
 
 
 @compiled

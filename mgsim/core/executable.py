@@ -41,6 +41,7 @@ class Executable:
             name.startswith("%reserved_smem") for op in program.operations for name in op.form.special_registers
         )
         self.local_bytes = self._local_bytes()
+        self.stack_bytes = self.local_bytes if program.stack_is_unbounded else program.stack_bytes
         self.constants = ConstantPool(self._address_of, parameters.offsets)
         self._nowhere = Region()
         self.ops = self._decode()
@@ -94,4 +95,6 @@ class Executable:
 def _kind_of(operation: Operation) -> OpKind:
     if operation.form.opcode == "mgsim.branch":
         return OpKind.BRANCH
+    if operation.form.opcode.startswith("barrier.cluster.wait") and operation.guard is None:
+        return OpKind.CLUSTER_WAIT
     return OpKind.EXIT if operation.form.opcode == "exit" and operation.guard is None else OpKind.HANDLER

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mgsim.core.barriers import arrive, is_deadlocked, leave
+from mgsim.core.barriers import arrive, is_cluster_deadlocked, is_deadlocked, leave
 from mgsim.core.divergence import (
     PATIENCE,
     POLLING_IMPATIENCE,
@@ -110,6 +110,8 @@ def _obey(warp: Warp, op: Op, mask: int, status: int) -> int:
             warp.pc += 1
             return _arrive(warp)
     if status == Status.RETRY:
+        if op.kind == OpKind.CLUSTER_WAIT and is_cluster_deadlocked(warp):
+            return _deadlock(warp)
         op.issued -= 1
         op.threads -= count_bits(warp.active)
         give_way(warp)

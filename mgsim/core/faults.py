@@ -1,15 +1,18 @@
-"""Says in words what a faulted warp did, and where the warps of a stuck block are."""
+"""Says in words what a faulted thread did."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
-from mgsim.core.divergence import PathState
-from mgsim.core.launch import LaunchSpec
-from mgsim.errors import DeadlockError, Error, KernelFault, Place
-from mgsim.isa.state import WARP_SIZE, Block, Direction, Fault, FaultKind, Space, Warp, WarpState
+from mgsim.core.memory import FIRST_ADDRESS, AddressSpace
+from mgsim.core.resolver import OFFSET_BITS, UNDERRUN_BYTES
+from mgsim.errors import KernelFault
+from mgsim.isa.state import RANK_SHIFT, WARP_SIZE, WINDOW_BYTES, Direction, Fault, FaultKind, Grid, Space, Warp
+from mgsim.ptx import program as ptx
+
+if TYPE_CHECKING:
+    from mgsim.core.launch import LaunchSpec
 
 _PROBLEMS = {
     FaultKind.OUT_OF_BOUNDS: "is out of bounds",
@@ -27,99 +30,139 @@ _EVENTS = {
 }
 
 
-def place_of(spec: LaunchSpec, pc: int) -> Place:
-    program = spec.executable.program
-    return program.module.place(program.operations[pc].origin.line)
+class Culprit(NamedTuple):
+    block: tuple[int, ...]
+    thread: int
+    """Counted through the block in the order x, y, z."""
 
 
-def thread_name(spec: LaunchSpec, warp: Warp, lane: int) -> str:
-    number, (x, y, _) = warp.index * WARP_SIZE + lane, spec.block
-    return f"block {_block_index(warp.block)}, thread {(number % x, number // x % y, number // (x * y))}"
+class _Extent(NamedTuple):
+    """An allocation or a variable."""
+
+    start: int
+    nbytes: int
+    name: str
 
 
-def _block_index(block: Block) -> tuple[int, ...]:
-    return tuple(block.index.numpy().tolist())
+def culprit_in(warp: Warp, lane: int) -> Culprit:
+    return Culprit(tuple(warp.block.index.numpy().tolist()), warp.index * WARP_SIZE + lane)
 
 
-def fault_error(spec: LaunchSpec, warp: Warp, fault: Fault) -> Error:
+def thread_name(spec: LaunchSpec, culprit: Culprit) -> str:
+    number, (x, y, _) = culprit.thread, spec.block
+    return f"block {culprit.block}, thread {(number % x, number // x % y, number // (x * y))}"
+
+
+def source_of(module: ptx.Module, instruction: ptx.Instruction) -> str:
+    """The line that it was compiled from, or nothing."""
+    source = instruction.source
+    return f"{module.source_files.get(source.file, 'its source')}:{source.line}" if source and source.line else ""
+
+
+def line_of(module: ptx.Module, instruction: ptx.Instruction) -> str:
+    source = source_of(module, instruction)
+    return f"{module.place(instruction.line)}" + (f" ({source})" if source else "")
+
+
+def fault_error(spec: LaunchSpec, warp: Warp, fault: Fault) -> KernelFault:
     kind = FaultKind(fault.kind)
-    if kind == FaultKind.DEADLOCK:
-        return _deadlock_error(spec, warp)
-    event = _EVENTS.get(kind) or _bad_access(spec, warp, fault)
-    return fault_in(spec, warp, fault.lane, warp.pc, event, kind.name.lower())
+    if kind in _PROBLEMS:
+        return access_error(spec, warp.block.grid, culprit_in(warp, fault.lane), warp.pc, fault)
+    return fault_in(spec, warp, fault.lane, warp.pc, _EVENTS[kind], kind.name.lower())
 
 
 def fault_in(spec: LaunchSpec, warp: Warp, lane: int, pc: int, event: str, kind: str) -> KernelFault:
+    return _error(spec, culprit_in(warp, lane), spec.executable.program.operations[pc].origin, event, kind)
+
+
+def _error(spec: LaunchSpec, culprit: Culprit, origin: ptx.Instruction, event: str, kind: str) -> KernelFault:
     program = spec.executable.program
-    message = f"kernel '{program.kernel.name}', {thread_name(spec, warp, lane)}: {event}"
-    if source := program.operations[pc].origin.source:
-        message += f"; from {program.module.source_files.get(source.file, 'its source')}:{source.line}"
-    return KernelFault(message, place_of(spec, pc), kind)
+    message = f"kernel '{program.kernel.name}', {thread_name(spec, culprit)}: {event}"
+    if source := source_of(program.module, origin):
+        message += f"; from {source}"
+    return KernelFault(message, program.module.place(origin.line), kind)
 
 
-def _bad_access(spec: LaunchSpec, warp: Warp, fault: Fault) -> str:
-    space, address = Space(fault.space), fault.address % 2**64
-    access = f"{Direction(fault.direction).name.lower()} of {fault.nbytes} bytes at {space.name.lower()} address"
-    return f"the {access} {address:#x} {_PROBLEMS[FaultKind(fault.kind)]}: {_surroundings(spec, warp, space, address)}"
-
-
-def _surroundings(spec: LaunchSpec, warp: Warp, space: Space, address: int) -> str:
-    grid = warp.block.grid
-    if space in (Space.SHARED, Space.CLUSTER):
-        return f"a block's shared memory is the {grid.shared_end - grid.shared_start} bytes at {grid.shared_start:#x}"
+def access_error(spec: LaunchSpec, grid: Grid, culprit: Culprit, pc: int, fault: Fault) -> KernelFault:
+    operation, kind, space = spec.executable.program.operations[pc], FaultKind(fault.kind), Space(fault.space)
+    origin, address, nbytes = operation.origin, fault.address % 2**64, fault.nbytes
     if space != Space.GLOBAL:
-        sizes = {Space.LOCAL: grid.local_bytes, Space.CONSTANT: grid.constant_bank_bytes}
-        return f"that space has {sizes.get(space, grid.parameter_bytes)} bytes"
-    nearest = spec.executable.module.memory.nearest(address)
+        address = (address + UNDERRUN_BYTES) % WINDOW_BYTES - UNDERRUN_BYTES
+    if operation.merged:
+        nbytes //= len(operation.merged)
+        parts = [(part, address + number * nbytes) for number, part in enumerate(operation.merged)]
+        outside = [part for part in parts if not grid.shared_start <= part[1] <= grid.shared_end - nbytes]
+        origin, address = min(outside or parts, key=lambda part: part[0].line)
+    access = f"{Direction(fault.direction).name.lower()} of {amount(nbytes)} at {space.name.lower()} address"
+    event = f"the {access} {address:#x} {_PROBLEMS[kind]}: {_surroundings(spec, grid, space, address, nbytes)}"
+    return _error(spec, culprit, origin, event, kind.name.lower())
+
+
+def amount(nbytes: int) -> str:
+    return "1 byte" if nbytes == 1 else f"{nbytes} bytes"
+
+
+def shared_place(spec: LaunchSpec, grid: Grid, address: int) -> str:
+    nearest = _nearest(_shared_variables(spec, grid), address)
+    return f"offset {address - nearest.start} of {nearest.name}" if nearest else f"address {address:#x}"
+
+
+def _surroundings(spec: LaunchSpec, grid: Grid, space: Space, address: int, nbytes: int) -> str:
+    executable = spec.executable
+    if space == Space.GLOBAL:
+        return _among_allocations(executable.module.memory, address, nbytes)
+    if space == Space.LOCAL:
+        return _relation(_Extent(0, grid.stack_bytes, f"the thread's {amount(grid.stack_bytes)}"), address, nbytes)
+    if space == Space.CONSTANT:
+        variables = _extents(executable.module.constant_offsets.items())
+    elif space == Space.PARAMETER:
+        parameters = [each for each in executable.function.parameters if isinstance(each, ptx.Variable)]
+        variables = _extents(zip(parameters, executable.parameter_offsets, strict=True))
+    else:
+        variables, rank = _shared_variables(spec, grid), (address >> RANK_SHIFT) - 1
+        if space == Space.CLUSTER and rank >= grid.blocks_per_cluster:
+            return f"the cluster has no block of rank {rank}"
+        address &= OFFSET_BITS if space == Space.CLUSTER and address > 0 else -1
+    nearest = _nearest(variables, address)
+    return _relation(nearest, address, nbytes) if nearest else "the kernel has no memory in that space"
+
+
+def _extents(addresses: Iterable[tuple[ptx.Variable, int]]) -> list[_Extent]:
+    return [_Extent(at, each.nbytes, f"{each.name} ({amount(each.nbytes)})") for each, at in addresses if each.nbytes]
+
+
+def _shared_variables(spec: LaunchSpec, grid: Grid) -> list[_Extent]:
+    layout, nbytes = spec.executable.program.shared, grid.dynamic_shared_bytes
+    variables = _extents(layout.addresses.items())
+    if nbytes or len(variables) < len(layout.addresses):
+        name = f"the dynamic shared memory ({amount(nbytes)}, as the launch's shared_bytes)"
+        variables.append(_Extent(layout.dynamic_start, nbytes, name))
+    return variables
+
+
+def _nearest(extents: list[_Extent], address: int) -> _Extent | None:
+    """The last that starts at or before the address, or else the first."""
+    before = [extent for extent in extents if extent.start <= address]
+    return max(before) if before else min(extents, default=None)
+
+
+def _among_allocations(memory: AddressSpace, address: int, nbytes: int) -> str:
+    nearest = memory.nearest(address)
     if nearest is None:
         return "nothing is allocated"
-    if address < nearest.address:
-        return f"it is {nearest.address - address} bytes before the nearest allocation, {nearest}"
-    if nearest.distance_to(address):
-        beyond = address - nearest.address - nearest.nbytes
-        return f"it is {beyond} bytes past the end of the nearest allocation, {nearest}"
+    if address < FIRST_ADDRESS // 2:
+        return f"it is far below all allocations, as from a null or truncated pointer; the nearest is {nearest}"
     state = ", which has been freed" if nearest.is_freed else ", which has no data" if nearest.data is None else ""
-    return f"it is at offset {address - nearest.address} of the allocation {nearest}{state}"
+    which = "nearest allocation," if nearest.distance_to(address) else "allocation"
+    return _relation(_Extent(nearest.address, nearest.nbytes, f"the {which} {nearest}{state}"), address, nbytes)
 
 
-def _deadlock_error(spec: LaunchSpec, warp: Warp) -> DeadlockError:
-    block = warp.block
-    waits = [(index, *wait) for index in range(block.grid.warps_per_block) for wait in _waits(block.warps[index])]
-    lines = _grouped((f"{what} at {place_of(spec, pc)}", str(index)) for index, what, pc in waits)
-    message = f"deadlock in kernel '{spec.executable.function.name}', block {_block_index(block)}"
-    _, _, first_pc = waits[0]
-    place = dataclasses.replace(place_of(spec, first_pc), text="")
-    return DeadlockError(message + "".join(f"\n  {line}" for line in lines), place)
-
-
-def _waits(warp: Warp) -> Iterator[tuple[str, int]]:
-    """What each part of a warp waits for, and at which operation."""
-    if warp.state == WarpState.AT_BARRIER:
-        barrier = warp.block.barriers[warp.arrival.barrier]
-        expected = barrier.expected_warps or warp.block.live_warps
-        yield f"wait for barrier {warp.arrival.barrier} ({barrier.arrived_warps} of {expected} warps)", warp.arrival.pc
-    elif warp.state != WarpState.EXITED:
-        for path in (warp.paths[index] for index in range(warp.path_count)):
-            if path.state == PathState.GATHERING:
-                yield f"have lanes {path.lanes:#010x} waiting for lanes {path.awaited & warp.live:#010x}", path.pc
-            elif path.state == PathState.AT_BARRIER:
-                yield f"have lanes {path.lanes:#010x} waiting at a barrier for the warp's other lanes", path.pc - 1
-
-
-def _grouped(waits: Iterable[tuple[str, str]]) -> list[str]:
-    warps = defaultdict(list)
-    for what, warp in waits:
-        warps[what].append(warp)
-    return [f"warps {', '.join(names)} {what}" for what, names in warps.items()]
-
-
-def whereabouts(spec: LaunchSpec, blocks: Iterable[Block]) -> list[str]:
-    """How many of these blocks' warps are at each line, most first."""
-    counts: dict[str, int] = defaultdict(int)
-    for block in blocks:
-        for warp in (block.warps[index] for index in range(block.grid.warps_per_block)):
-            if warp.state == WarpState.AT_BARRIER:
-                counts[f"at a barrier at {place_of(spec, warp.arrival.pc)}"] += 1
-            elif warp.state != WarpState.EXITED:
-                counts[f"at {place_of(spec, warp.pc)}"] += 1
-    return [f"{count} warps {where}" for where, count in sorted(counts.items(), key=lambda item: -item[1])]
+def _relation(extent: _Extent, address: int, nbytes: int) -> str:
+    offset = address - extent.start
+    if offset < 0:
+        return f"it is {amount(-offset)} before {extent.name}"
+    if offset >= extent.nbytes:
+        beyond = offset - extent.nbytes
+        return f"it is {amount(beyond) if beyond else 'just'} past the end of {extent.name}"
+    excess = offset + nbytes - extent.nbytes
+    return f"it is at offset {offset} of {extent.name}" + (f", and ends {amount(excess)} past it" if excess > 0 else "")

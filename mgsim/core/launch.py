@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mgsim.core.checks.monitor import Monitor
 from mgsim.core.executable import Executable
 from mgsim.core.storage import Storage
 from mgsim.core.textures.sampler import Sampler, sample
@@ -56,6 +57,11 @@ class RunningGrid:
             self._sampler = Sampler(table=self.textures)
             self.grid.sample, self.grid.host_sampler = sample.address, address_of(self._sampler)
         self.storage = self._reserve(resident_blocks, scoreboard_bytes)
+        self.monitor = None
+        if executable.module.config.checks.are_on:
+            self.monitor = Monitor(spec, self.grid, self.ops, self.storage, resident_blocks)
+            if self.textures:
+                self._sampler.footprint = self.monitor.watch.footprint
 
     def count(self, column: str) -> int:
         """How many PTX instructions were `issued`, or in how many `threads`."""
@@ -67,6 +73,8 @@ class RunningGrid:
         bank, threads = executable.module.constant_bank, math.prod(spec.block)
         shared = executable.program.shared
         dynamic_end = executable.dynamic_shared_address + spec.dynamic_shared_bytes
+        shared_start = 0 if executable.uses_reserved_shared else shared.start
+        shared_end = dynamic_end if spec.dynamic_shared_bytes else shared.static_end
         assert bank.data is not None
         return Grid(
             ops=self.ops,
@@ -78,10 +86,13 @@ class RunningGrid:
             constant_bank=bank.address,
             constant_bank_bytes=bank.nbytes,
             reserved_shared_bytes=shared.start,
-            shared_start=0 if executable.uses_reserved_shared else shared.start,
-            shared_end=dynamic_end if spec.dynamic_shared_bytes else shared.static_end,
+            shared_start=shared_start,
+            shared_end=shared_end,
+            quick_shared_bytes=shared_end - shared_start,
+            quick_constant_bytes=bank.nbytes,
             dynamic_shared_bytes=spec.dynamic_shared_bytes,
             local_bytes=executable.local_bytes,
+            stack_bytes=executable.stack_bytes,
             id=grid_id,
             shape=spec.grid,
             block_shape=spec.block,

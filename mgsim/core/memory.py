@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mgsim.errors import OutOfMemoryError, UsageError
-from mgsim.isa.state import SHARED_WINDOW, Region, Regions
+from mgsim.isa.state import SHARED_WINDOW, WIDEST_ACCESS_BYTES, Region, Regions
 from mgsim.lowering.layout import round_up
 from mgsim.native import Array, address_of, reserve
 
@@ -23,6 +23,7 @@ LARGE_BYTES = 2 << 20
 DENSE_BYTES = 256 << 20
 """A larger allocation may well be touched only here and there."""
 REMEMBERED_FREES = 4096
+CODE = "a module's code"
 
 
 @dataclass(eq=False)
@@ -41,6 +42,10 @@ class Allocation:
 
     def distance_to(self, address: int) -> int:
         return max(self.address - address, address - (self.address + self.nbytes - 1), 0)
+
+
+def _is_worth_naming(allocation: Allocation) -> bool:
+    return allocation.nbytes > 0 and allocation.name != CODE
 
 
 class AddressSpace:
@@ -64,9 +69,9 @@ class AddressSpace:
         if address + nbytes > SHARED_WINDOW:
             raise OutOfMemoryError(f"no room for {nbytes} more bytes in the address space")
         try:
-            allocation = Allocation(
-                address, nbytes, owner, name, reserve(nbytes, nbytes <= DENSE_BYTES) if backed else None
-            )
+            padded = round_up(nbytes, WIDEST_ACCESS_BYTES)  # for a tolerated store that runs over the end
+            data = reserve(padded, nbytes <= DENSE_BYTES)[:nbytes] if backed else None
+            allocation = Allocation(address, nbytes, owner, name, data)
         except OSError as error:
             raise OutOfMemoryError(f"the host cannot reserve {nbytes} bytes: {error.strerror}") from None
         self._next_address = address + nbytes + GUARD_BYTES
@@ -94,7 +99,8 @@ class AddressSpace:
     def nearest(self, address: int) -> Allocation | None:
         """For messages; it may have been freed."""
         position = bisect.bisect_right(self._starts, address)
-        neighbours = [self._live[start] for start in self._starts[max(position - 1, 0) : position + 1]]
+        sides = (map(self._live.__getitem__, side) for side in (self._starts[:position][::-1], self._starts[position:]))
+        neighbours = [found for side in sides if (found := next(filter(_is_worth_naming, side), None))]
         neighbours += [freed for freed in self._freed if not freed.distance_to(address)]
         return min(neighbours, key=lambda allocation: allocation.distance_to(address), default=None)
 

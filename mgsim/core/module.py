@@ -6,7 +6,7 @@ from functools import cached_property
 
 from mgsim.config import MachineConfig
 from mgsim.core.executable import Executable
-from mgsim.core.memory import AddressSpace, Allocation
+from mgsim.core.memory import CODE, AddressSpace, Allocation
 from mgsim.errors import OutOfMemoryError, UnsupportedError, UsageError
 from mgsim.lowering.layout import lay_out
 from mgsim.lowering.pipeline import lower
@@ -22,6 +22,7 @@ class LoadedModule:
         self.program, self.memory, self.gpu, self.config = program, memory, gpu, config
         defined = [variable for variable in program.variables.values() if variable.nbytes and not variable.is_extern]
         self._constants = lay_out(variable for variable in defined if variable.space == "const")
+        self.constant_offsets = self._constants.offsets
         in_global = [variable for variable in defined if variable.space == "global"]
         needed = self._constants.end + sum(variable.nbytes for variable in in_global)
         if needed > config.gpu.memory_bytes - memory.used_bytes(gpu):
@@ -29,7 +30,7 @@ class LoadedModule:
         self._globals = {variable: self._allocate(variable) for variable in in_global}
         self.constant_bank = memory.allocate(self._constants.end, gpu, f"the constants of {program.file}")
         # It holds no data: it only gives each function an address that nothing else has.
-        self._code = memory.allocate(FUNCTION_SPACING * len(program.functions), gpu, "code", backed=False)
+        self._code = memory.allocate(FUNCTION_SPACING * len(program.functions), gpu, CODE, backed=False)
         self._function_numbers = {function: number for number, function in enumerate(program.functions.values())}
         self._executables: dict[str, Executable] = {}
         for variable in (*in_global, *self._constants.offsets):
@@ -45,7 +46,8 @@ class LoadedModule:
     def executable(self, name: str, resources: Resources) -> Executable:
         if name not in self._executables:
             shared_start = self.config.gpu.limits.reserved_shared_bytes_per_block
-            program = lower(self.program, self.program.functions[name], resources, shared_start)
+            in_order = self.config.checks.shared_races
+            program = lower(self.program, self.program.functions[name], resources, shared_start, in_order)
             self._executables[name] = Executable(program, self)
         return self._executables[name]
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from mgsim.config import GpuConfig
+from mgsim.core.checks.watching import watched_resolve
 from mgsim.core.memory import AddressSpace
 from mgsim.core.resolver import resolve
 from mgsim.isa.state import Port, ServiceCall
 
 
-def make_port(config: GpuConfig, memory: AddressSpace, gpu: int) -> Port:
+def make_port(config: GpuConfig, memory: AddressSpace, gpu: int, is_watched: bool) -> Port:
     return Port(
-        resolve=resolve.address,
+        resolve=(watched_resolve if is_watched else resolve).address,
         regions=memory.regions,
         peers=memory.peers_of(gpu),
         host_outboxes=memory.outboxes,

@@ -24,6 +24,8 @@ from mgsim.native import Entry, compiled, lowest_bit, view
 
 OFFSET_BITS = (1 << RANK_SHIFT) - 1
 NOWHERE = 0
+UNDERRUN_BYTES = 1 << 20
+"""An address this little below a space's first is taken to have missed that space."""
 
 
 @Entry
@@ -34,7 +36,7 @@ def resolve(op: Op, warp: Warp, mask: int, named_space: int, direction: int, nby
     while mask:
         lane = lowest_bit(mask)
         mask &= mask - 1
-        space, address = _specific(named_space, port.addresses[lane])
+        space, address = specific(named_space, port.addresses[lane])
         owner = port.gpu
         if space == Space.GLOBAL:
             if not _holds(region, address, nbytes):
@@ -63,11 +65,13 @@ def resolve(op: Op, warp: Warp, mask: int, named_space: int, direction: int, nby
 
 
 @compiled
-def _specific(space: int, address: int) -> tuple[int, int]:
+def specific(space: int, address: int) -> tuple[int, int]:
+    """The space that an address really lies in, and the address there."""
     if space == Space.CONSTANT and address >= FIRST_ADDRESS:
         return Space.GLOBAL, address  # an OpenCL `__constant` argument points at an ordinary buffer
     if space == Space.GENERIC:
-        window, offset = address & -WINDOW_BYTES, address & WINDOW_BYTES - 1
+        window = address + UNDERRUN_BYTES & -WINDOW_BYTES
+        offset = address - window
         if window == LOCAL_WINDOW:
             return Space.LOCAL, offset
         if window == PARAMETER_WINDOW:
@@ -99,7 +103,7 @@ def _region_before(regions: Regions, address: int, otherwise: Region) -> Region:
 def _in_window(warp: Warp, lane: int, space: int, address: int, nbytes: int) -> int:
     block, grid = warp.block, warp.block.grid
     if space == Space.LOCAL:
-        return _within(warp.host_local + lane * grid.local_bytes, 0, grid.local_bytes, address, nbytes)
+        return _within(warp.host_local + lane * grid.local_bytes, 0, grid.stack_bytes, address, nbytes)
     if space == Space.CONSTANT:
         return _within(grid.host_constant_bank, 0, grid.constant_bank_bytes, address, nbytes)
     if space == Space.PARAMETER:

@@ -169,11 +169,11 @@ def _usual_place(ctx: Context, space: Space) -> tuple[Value, Value, Value]:
         case Space.GLOBAL:
             return ctx.op.region.start, ctx.op.region.nbytes, ctx.op.region.host_offset
         case Space.SHARED:
-            return grid.shared_start, grid.shared_end - grid.shared_start, ctx.block.host_shared
+            return grid.shared_start, grid.quick_shared_bytes, ctx.block.host_shared
         case Space.LOCAL:
-            return zero, grid.local_bytes, ctx.warp.host_local + ctx.lane_ids.to(S64) * grid.local_bytes
+            return zero, grid.stack_bytes, ctx.warp.host_local + ctx.lane_ids.to(S64) * grid.local_bytes
         case Space.CONSTANT:
-            return zero, grid.constant_bank_bytes, grid.host_constant_bank
+            return zero, grid.quick_constant_bytes, grid.host_constant_bank
     return zero, grid.parameter_bytes, grid.host_parameters
 
 

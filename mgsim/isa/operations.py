@@ -49,6 +49,8 @@ class Operation:
     """Where a branch may go, besides on to the next operation if it has a guard."""
     counts_for: tuple[ptx.Instruction, ...] = ()
     """PTX instructions that are issued as often as it is, besides those of its basic block."""
+    merged: tuple[ptx.Instruction, ...] = ()
+    """For a vector load that was made of several, the origin of each element."""
 
     def substitute(self, replacements: Mapping[Any, Source]) -> None:
         """Reads other registers or constants. A guard stays a register."""

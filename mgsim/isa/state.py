@@ -87,6 +87,7 @@ class OpKind(IntEnum):
     HANDLER = 0
     BRANCH = 1
     EXIT = 2  # for every lane that comes to it
+    CLUSTER_WAIT = 3  # likewise
 
 
 class Region(Struct):
@@ -134,6 +135,13 @@ class Grid(Struct):
     reserved_shared_bytes: i64
     dynamic_shared_bytes: i64
     local_bytes: i64
+    stack_bytes: i64
+    """What a thread may touch of its `local_bytes`."""
+    quick_shared_bytes: i64
+    """This and the next are the sizes in handlers' quick checks. With 0, the resolver sees every access."""
+    quick_constant_bytes: i64
+    host_watch: i64
+    """The state of the optional checks."""
     id: i64
     shape: Annotated[Array[u32], 3]
     block_shape: Annotated[Array[u32], 3]

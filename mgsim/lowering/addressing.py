@@ -120,4 +120,4 @@ def _vector_load(parts: list[Operation], offset: int) -> Operation:
     first, results = parts[0], ptx.Vector(tuple(part.results[0] for part in parts))
     address = ptx.Address(ptx.Register("", f"b{storage_of(first.sources[0])}"), offset)
     load = synthesize(first.origin, f"ld.shared.v{len(parts)}.b{first.form.type().bits}", results, address)
-    return replace(load, sources=[*first.sources])
+    return replace(load, sources=[*first.sources], merged=tuple(part.origin for part in parts))

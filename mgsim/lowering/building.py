@@ -97,6 +97,7 @@ class _Builder:
         self.on_stack |= {variable: ptx.Address(base, offset) for variable, offset in layout.offsets.items()}
         alignment = max([STACK_ALIGNMENT, *(variable.alignment for variable in variables)])
         self.routine.frame_bytes = round_up(layout.end, STACK_ALIGNMENT) + alignment - STACK_ALIGNMENT
+        self.routine.padding_bytes = -layout.end % STACK_ALIGNMENT
         return alignment
 
     def _start_kernel(self) -> Callable[[], object]:

@@ -41,7 +41,10 @@ SIMPLIFYING_PASSES = (
 
 
 @functools.lru_cache(maxsize=256)
-def lower(module: ptx.Module, kernel: ptx.Function, resources: Resources, shared_start: int) -> Program:
+def lower(
+    module: ptx.Module, kernel: ptx.Function, resources: Resources, shared_start: int, in_order: bool = False
+) -> Program:
+    """With `in_order`, accesses stay where they were written."""
     _refuse_old_models(module, kernel)
     routines, calls = _build_reachable(module, kernel)
     for routine in routines.values():
@@ -49,9 +52,10 @@ def lower(module: ptx.Module, kernel: ptx.Function, resources: Resources, shared
             run_pass(routine)
     shared = lay_out_shared(routines.values(), shared_start)
     for routine in routines.values():
-        merge_shared_loads(routine, shared.addresses)
+        if not in_order:
+            merge_shared_loads(routine, shared.addresses)
         absorb(routine)
-        if "debug" not in module.target_options:
+        if not in_order and "debug" not in module.target_options:
             schedule(routine, resources.registers)
     add_spills(routines[kernel], resources)
     cycles = [group for group in nx.strongly_connected_components(calls) if calls.subgraph(group).size()]
@@ -91,6 +95,9 @@ def _deepest_stack(routines: dict[ptx.Function, Routine], calls: nx.DiGraph) -> 
     """A recursive group counts once."""
     groups, depths = nx.condensation(calls), dict[int, int]()
     for group in reversed(list(nx.topological_sort(groups))):
-        own = sum(routines[f].frame_bytes + routines[f].call_bytes for f in groups.nodes[group]["members"])
+        members = [routines[function] for function in groups.nodes[group]["members"]]
+        own = sum(routine.frame_bytes + routine.call_bytes for routine in members)
+        if not groups[group] and not any(routine.call_bytes for routine in members):
+            own -= min(routine.padding_bytes for routine in members)  # so that the bounds are exact
         depths[group] = own + max((depths[callee] for callee in groups[group]), default=0)
     return max(depths.values())

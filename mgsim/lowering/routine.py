@@ -45,6 +45,8 @@ class Routine:
     blocks: list[BasicBlock]
     frame_bytes: int = 0
     """Its local variables."""
+    padding_bytes: int = 0
+    """At the frame's end."""
     call_bytes: int = 0
     """The most that it pushes for one call."""
     has_alloca: bool = False

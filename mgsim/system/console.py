@@ -12,13 +12,13 @@ from mgsim.errors import MgsimWarning
 class Console:
     def __init__(self) -> None:
         self._printed: list[bytes] = []
-        self._warnings: deque[str] = deque()
+        self._warnings: deque[MgsimWarning] = deque()
 
     def print(self, text: bytes) -> None:
         self._printed.append(text)
 
-    def warn(self, message: str) -> None:
-        self._warnings.append(message)
+    def warn(self, message: str, category: type[MgsimWarning] = MgsimWarning) -> None:
+        self._warnings.append(category(message))
 
     def flush(self) -> None:
         if self._printed:
@@ -26,4 +26,4 @@ class Console:
             sys.stdout.write(b"".join(printed).decode(errors="replace"))
             sys.stdout.flush()
         while self._warnings:
-            warnings.warn(self._warnings.popleft(), MgsimWarning, stacklevel=2)
+            warnings.warn(self._warnings.popleft(), stacklevel=2)

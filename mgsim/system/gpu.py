@@ -110,8 +110,8 @@ class Gpu:
     def outstanding(self) -> list[Operation]:
         """The last operation of each stream that has unfinished or failed work."""
         last = [stream._last for stream in self.busy_streams]
-        unreported = self.machine.host.failures.unreported
-        operations = [operation for operation in last if operation and (unreported or not operation._finished)]
+        needs_all = self.machine.host.failures.unreported or self.machine.races  # which must hear of finished work
+        operations = [operation for operation in last if operation and (needs_all or not operation._finished)]
         self.busy_streams = {operation._stream: None for operation in operations}
         return operations
 

@@ -42,12 +42,13 @@ class Grid(Operation):
     def _retire(self, run: GridRun) -> None:
         """Called at the grid's end."""
         if run.error is not None:
-            first, newline, rest = run.error.message.partition("\n")
-            run.error.message = (
-                f"{first} (GPU {self.gpu}, stream '{self.stream}', operation {self.index}){newline}{rest}"
-            )
+            self._sign(run.error)
             self._report(run.error)
         self._finish(run.start_ps)
+
+    def _sign(self, error: Error) -> None:
+        first, newline, rest = error.message.partition("\n")
+        error.message = f"{first} (GPU {self.gpu}, stream '{self.stream}', operation {self.index}){newline}{rest}"
 
     def _report(self, error: Error) -> None:
         self._gpu.machine.host.failures.add(error, self)

@@ -113,7 +113,10 @@ class Host:
         if caller is not self.main and caller.polls > MOST_POLLS_WITHOUT_YIELD:
             raise UsageError("a host thread that polls must yield between queries, or the GPUs cannot go on")
         self._raise_failure(operations)
-        return all(operation.finished for operation in operations)
+        is_done = all(operation.finished for operation in operations)
+        if is_done and self.machine.races:
+            self.machine.races.awaited(caller, operations)
+        return is_done
 
     def wait(self, operations: Sequence[Operation]) -> None:
         """Blocks the main thread until the operations have finished, or one that they depend on has failed."""
@@ -129,6 +132,8 @@ class Host:
 
     def woken_ps(self, caller: Caller, operations: Sequence[Operation]) -> int:
         """When a call that waits for these operations returns. Notes which of them, if any, blocked the caller."""
+        if self.machine.races:
+            self.machine.races.awaited(caller, operations)
         woken_ps = caller.now_ps + ps(self.costs.synchronize_ns)
         last = max(operations, key=lambda operation: operation._end_ps, default=None)
         if last is None or last._end_ps <= caller.now_ps:
@@ -164,6 +169,8 @@ class Host:
 
     def _raise_failure(self, awaited: Sequence[Operation]) -> None:
         if self.failures.unreported and (error := self.failures.take(awaited)):
+            if self.machine.races:
+                self.machine.races.awaited(self.caller, awaited)
             raise error
 
     def _after_advance(self) -> None:

@@ -97,6 +97,11 @@ class KernelLaunch(Launch):
             self._spec = dataclasses.replace(spec, textures=self._textures.bindings)
             self._details = self._textures.details(kernel)
 
+    @property
+    def _results_run(self) -> GridRun | None:
+        """The one that computes its results."""
+        return self._run
+
     def _begin(self) -> None:
         if self._spec.cooperative:
             # `grid.sync()` finds its counter through %envreg1 and %envreg2.

@@ -12,6 +12,7 @@ import simpy
 from mgsim.config import MachineConfig
 from mgsim.core.memory import AddressSpace
 from mgsim.ptx.resources import ResourceFinder
+from mgsim.system.checks.checker import Checker
 from mgsim.system.console import Console
 from mgsim.system.gpu import Gpu
 from mgsim.system.host import Host
@@ -34,6 +35,8 @@ class Machine:
         self.pinned = PinnedMemory(self.memory)
         self.console = Console()
         self.operations: list[Operation] = []
+        self.checker = Checker(self) if config.checks.are_on else None
+        self.races = self.checker.races if self.checker else None
         self.fabric = Fabric(self.env, config)
         self.pacer = Pacer(self)
         self.host = Host(self)

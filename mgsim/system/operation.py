@@ -128,6 +128,8 @@ class Operation:
 
     def _finish(self, start_ps: float) -> None:
         self._start_ps, self._end_ps, self._finished = int(start_ps), int(self._gpu.env.now), True
+        if checker := self._gpu.machine.checker:
+            checker.finished(self)
         if self._end_event is not None:
             self._end_event.succeed()
             self._end_event = None

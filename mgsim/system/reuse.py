@@ -43,6 +43,10 @@ class ReusableLaunch(KernelLaunch):
     def thread_instructions(self) -> int:
         return self._computation.thread_instructions if self._computation else super().thread_instructions
 
+    @property
+    def _results_run(self) -> GridRun | None:
+        return self._computation or self._run
+
     def _admit(self) -> GridRun:
         machine = self._gpu.machine
         if self._key not in machine.timings:

@@ -230,6 +230,8 @@ class Stream:
         self._last, self._last_channel = operation, channel
         self.operations.append(operation)
         self._gpu.busy_streams[self] = None
+        if races := self._gpu.machine.races:
+            races.issued(operation, caller)
         self._gpu.channel(channel, self.index).put(operation)
 
     def _follow_default_stream(self) -> list[Operation]:

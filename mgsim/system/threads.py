@@ -31,6 +31,7 @@ class HostThread(Caller):
         self._waiting_for: Operation | HostThread | None = None
         self._process = self._env.process(self._run())
         host.threads.append(self)
+        self._hand_over(host.caller, self)
         host.pacer.independence.tie([self])
 
     def __str__(self) -> str:
@@ -46,7 +47,12 @@ class HostThread(Caller):
         host.require_blocking()
         host.run_until(self, ())
         host.main.now_ps = max(host.main.now_ps, self.now_ps)
+        self._hand_over(self, host.main)
         host.wait(())
+
+    def _hand_over(self, earlier: Caller, later: Caller) -> None:
+        if races := self._host.machine.races:
+            races.followed(later, earlier)
 
     def _ended(self) -> simpy.Event:
         return self._process
@@ -80,6 +86,8 @@ class HostThread(Caller):
         for self._waiting_for in [target] if isinstance(target, HostThread) else operations:
             if not self._waiting_for.finished:
                 yield self._waiting_for._ended()
+        if isinstance(target, HostThread):
+            self._hand_over(target, self)
         self.now_ps = self._host.woken_ps(self, operations)
         self._host.machine.console.flush()
         return self._host.failures.take(operations, of_threads=False)

@@ -12,13 +12,14 @@ from functools import cached_property
 import numpy as np
 
 from mgsim.config import GpuConfig, MachineConfig
-from mgsim.core.faults import fault_error, whereabouts
+from mgsim.core.faults import fault_error
 from mgsim.core.launch import LaunchSpec, RunningGrid
 from mgsim.core.memory import AddressSpace
 from mgsim.core.port import make_port
 from mgsim.core.requests import Request
+from mgsim.core.stuck import deadlock_error, whereabouts
 from mgsim.errors import Error
-from mgsim.isa.state import Block, Port
+from mgsim.isa.state import Block, FaultKind, Port
 from mgsim.native import Array, address_of
 from mgsim.ptx.occupancy import Occupancy
 from mgsim.timing import quanta, resuming
@@ -191,7 +192,9 @@ class Engine:
     def _end(self, grid: GridRun) -> None:
         run = grid.run
         if run.failed_warp and grid.running:
-            grid.error = fault_error(grid.running.spec, run.failed_warp, run.fault)
+            spec, warp = grid.running.spec, run.failed_warp
+            is_stuck = run.fault.kind == FaultKind.DEADLOCK
+            grid.error = deadlock_error(spec, warp) if is_stuck else fault_error(spec, warp, run.fault)
         quanta.strike_off(self._gpu, run, run.last_cycle)
         self._resident.remove(grid)
         start, end = run.start_cycle, run.last_cycle + self._cycles(self.config.system.kernel_end_ns)
@@ -220,7 +223,7 @@ class Engine:
         table["free_warps"], table["free_blocks"] = limits.warps_per_sm, limits.blocks_per_sm
         table["free_registers"] = limits.registers_per_sm
         gpu = Gpu(
-            port=make_port(config, self.memory, self.index),
+            port=make_port(config, self.memory, self.index, self.machine_config.checks.are_on),
             sms=sms,
             wakes=np.full(config.num_sms, NEVER, np.int64),
             num_sms=config.num_sms,

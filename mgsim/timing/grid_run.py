@@ -16,6 +16,7 @@ class GridRun:
         self.running = running
         """None for an abstract grid, and once it has ended."""
         self.run, self.profile = run, profile
+        self.monitor = running.monitor if running else None
         self.start_ps = self.end_ps = self.cycles = self.placed_ps = 0
         self.error: Error | None = None
         self.unbound_references: list[int] = []

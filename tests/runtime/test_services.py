@@ -107,7 +107,7 @@ def test_an_older_toolkits_weak_stand_in_gives_way_to_the_runtime(gpu):
     [
         ([("give", 0), ("give", 0)], "bad free: .* has been freed already"),
         ([("give", 16)], "bad free: .* is not the start of a block"),
-        ([("touch", 39), ("touch", 40)], "0 bytes past the end of .* a block from device malloc"),
+        ([("touch", 39), ("touch", 40)], "just past the end of .* a block from device malloc"),
         ([("give", 0), ("touch", 0)], "which has been freed"),
     ],
 )

@@ -18,7 +18,7 @@ def test_a_limit_stops_an_endless_loop_and_shows_where_the_warps_are(mode, limit
     sim = simulator(limit, mode=mode)
     done = hold(sim.devices[0].stream(), 1)
     spin(sim.devices[0])
-    with pytest.raises(mgsim.LimitError, match=r"(?s)max_.*'await_flag'.*'spinner'.*warps at .*kernels.ptx:\d+"):
+    with pytest.raises(mgsim.LimitError, match=r"(?s)max_.*'await_flag'.*'spinner'.*warps? at .*kernels.ptx:\d+"):
         sim.synchronize()
     assert done.duration_ns > US
 

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import Annotated
 
+from mgsim.core.checks.footprint import Footprint, mark
+from mgsim.core.checks.sites import Use
 from mgsim.core.textures.addressing import Span, index_texels, nearest_texels, surrounding_texels
 from mgsim.core.textures.descriptors import Descriptor
 from mgsim.core.textures.filtering import UPPER_X, UPPER_Y, Reals, Sums, X, Y, Z, accumulate, round_off, weigh
@@ -37,6 +39,8 @@ class Sampler(Struct):
     """A launch's textures, and room to work in."""
 
     table: Table
+    footprint: Footprint
+    """Null unless races between streams are looked for."""
     spans: Annotated[Array[Span], AXES]
     host_texels: Annotated[Array[i64], WARP_SIZE]
     """Of one corner. Lanes that are outside the texture point at `zeros`."""
@@ -183,6 +187,16 @@ def _locate(sampler: Sampler, texture: Descriptor, corner: int, port: Port, lane
         sampler.host_texels[lane] = first + x * across + y * down + z * deep if x | y | z >= 0 else zeros
     if port.tracing and port.access_count < MOST_ACCESSES:
         _record(sampler, texture, corner, port, lanes)
+    if sampler.footprint:
+        _mark(sampler, texture, lanes)
+
+
+@compiled
+def _mark(sampler: Sampler, texture: Descriptor, lanes: int) -> None:
+    for lane in range(WARP_SIZE):
+        if lanes >> lane & 1 and sampler.host_texels[lane] != address_of(sampler.zeros):
+            address = sampler.host_texels[lane] - texture.region.host_offset
+            mark(sampler.footprint, address, texture.channels * texture.channel_bytes, Use.READ)
 
 
 @compiled

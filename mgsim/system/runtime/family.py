@@ -57,6 +57,8 @@ class CallingLaunch(KernelLaunch):
         child.details["parent"] = self.index
         operations.append(child)
         self.children.append(child)
+        if races := gpu.machine.races:
+            races.adopted(child, self)
         if after is None:
             self._tails[child] = None
         else:

@@ -1,0 +1,18 @@
+"""What is checked while kernels run, beyond what always is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mgsim.config.checks import one_of
+
+
+@dataclass
+class ChecksConfig:
+    out_of_bounds: str = one_of("error", "warn")
+    stream_races: bool = False
+    shared_races: bool = False
+
+    @property
+    def are_on(self) -> bool:
+        return self.out_of_bounds == "warn" or self.stream_races or self.shared_races

@@ -1,0 +1,124 @@
+"""What each operation of a kernel means to the race detectors."""
+
+from __future__ import annotations
+
+import functools
+from enum import IntEnum
+
+import numpy as np
+
+from mgsim.isa.costs import Work
+from mgsim.isa.forms import Form
+from mgsim.isa.state import Direction
+from mgsim.lowering.linking import Program
+from mgsim.native import Struct, compiled, i32
+
+WORD_BYTES = 4
+_ADDRESSED_BY_ELEMENT = frozenset(("ld", "ldu", "st", "atom", "red"))
+_FLAG_WORDS = frozenset(("volatile", "relaxed", "acquire", "release", "cv"))
+
+
+class Use(IntEnum):
+    """How memory is touched. All but the first two are synchronisation."""
+
+    READ = 0
+    WRITE = 1
+    BLIND_ATOMIC = 2  # nothing reads its result
+    ATOMIC = 3
+    FLAG_READ = 4  # volatile, relaxed or acquire
+    FLAG_WRITE = 5
+
+
+class Role(IntEnum):
+    NONE = 0
+    FLAG = 1
+    ATOMIC = 2  # whose result is read
+    TEXTURE = 3
+    WARP_SYNC = 4
+    PRODUCT = 5  # wgmma
+    BARRIER = 6
+    CLUSTER_ARRIVE = 7
+    CLUSTER_WAIT = 8
+    EXIT = 9
+    MBARRIER = 10  # neither of the next two
+    MBARRIER_ARRIVE = 11
+    MBARRIER_WAIT = 12
+    COPY = 13
+    COMMIT = 14
+    COPY_WAIT = 15
+
+
+class Track(IntEnum):
+    """A warp's own accesses, and its two kinds of asynchronous copy, which each complete in their own time."""
+
+    OWN = 0
+    COPIES = 1
+    BULK_COPIES = 2
+
+
+class Site(Struct):
+    role: i32
+    track: i32
+    pending: i32
+    """The groups of copies that a wait leaves."""
+
+
+@compiled
+def use_of(role: int, direction: int) -> int:
+    if direction == Direction.ATOMIC:
+        return Use.ATOMIC if role == Role.ATOMIC else Use.BLIND_ATOMIC
+    if direction == Direction.LOAD:
+        return Use.FLAG_READ if role == Role.FLAG else Use.READ
+    return Use.FLAG_WRITE if role == Role.FLAG else Use.WRITE
+
+
+@functools.lru_cache(maxsize=64)
+def sites_of(program: Program) -> np.ndarray:
+    read = {register for operation in program.operations for register in operation.reads()}
+    sites = np.zeros(len(program.operations), Site.dtype())
+    for pc, operation in enumerate(program.operations):
+        form = operation.form
+        is_answered = form.mnemonic == "atom" and not read.isdisjoint(operation.results)
+        sites[pc] = Role.ATOMIC if is_answered else _role_of(form), _track_of(form), form.cost.count
+    return sites
+
+
+@functools.lru_cache(maxsize=64)
+def narrowest_shared_access(program: Program) -> int:
+    """In bytes, and a word at most. Generic addresses may be shared ones."""
+    forms = {operation.form for operation in program.operations if operation.form.mnemonic in _ADDRESSED_BY_ELEMENT}
+    sizes = [form.type().nbytes for form in forms if not form["SPACE"] or form["SPACE"].startswith("shared")]
+    has_tiles = any(operation.form.mnemonic == "wmma" for operation in program.operations)
+    return 1 if has_tiles else min([WORD_BYTES, *sizes])
+
+
+def _role_of(form: Form) -> Role:
+    words, work = set(form.opcode.split(".")), form.cost.work
+    if form.mnemonic == "exit":
+        return Role.EXIT
+    if work is Work.BARRIER:
+        if "cluster" not in words:
+            return Role.BARRIER
+        return Role.CLUSTER_ARRIVE if "arrive" in words else Role.CLUSTER_WAIT
+    if "mbarrier" in words:
+        if words & {"test_wait", "try_wait"}:
+            return Role.MBARRIER_WAIT
+        return Role.MBARRIER_ARRIVE if words & {"arrive", "arrive_drop", "complete_tx"} else Role.MBARRIER
+    if work is Work.ASYNC_COPY or (work is Work.MEMORY and "async" in words):
+        return Role.COPY
+    if form.mnemonic in ("ld", "st") and words & _FLAG_WORDS:
+        return Role.FLAG
+    by_work = {
+        Work.ASYNC_COMMIT: Role.COMMIT,
+        Work.ASYNC_WAIT: Role.COPY_WAIT,
+        Work.TEXTURE: Role.TEXTURE,
+        Work.TENSOR_ASYNC: Role.PRODUCT,
+    }
+    return by_work.get(work, Role.WARP_SYNC if "sync" in words or form.mnemonic in ("shfl", "vote") else Role.NONE)
+
+
+def _track_of(form: Form) -> Track:
+    words = form.opcode.split(".")
+    if "async" not in words or form.mnemonic == "fence":
+        return Track.OWN
+    return Track.COPIES if form.mnemonic == "cp" and "bulk" not in words else Track.BULK_COPIES

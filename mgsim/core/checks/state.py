@@ -1,0 +1,72 @@
+"""What the checks keep for one launch."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from mgsim.core.checks.clocks import Clocks
+from mgsim.core.checks.footprint import Footprint
+from mgsim.core.checks.shadow import Touch
+from mgsim.core.checks.sites import Site
+from mgsim.isa.state import WARP_SIZE, WIDEST_ACCESS_BYTES, Fault, Op, Warp
+from mgsim.native import INLINE, Array, Struct, address_of, compiled, i32, i64, u8, u32
+
+OP_BYTES = Op.sizeof()
+
+
+class Overrun(Struct):
+    """An operation's first access out of bounds."""
+
+    fault: Annotated[Fault, INLINE]
+    block: Annotated[Array[u32], 3]
+    warp: i32
+
+
+class Race(Struct):
+    """The first in which an operation made the later access."""
+
+    earlier: Annotated[Touch, INLINE]
+    later: Annotated[Touch, INLINE]
+    address: i64
+    cluster: Annotated[Array[u32], 3]
+
+
+class Shadow(Struct):
+    """For one cluster's storage. Its members, clocks' times and cells follow it."""
+
+    clocks: Annotated[Clocks, INLINE]
+    cluster: Annotated[Array[u32], 3]
+
+
+class Watch(Struct):
+    """The pointers of a check that is off are null."""
+
+    sites: Array[Site]
+    handlers: Array[i64]
+    """Each operation's own."""
+    mask: i64
+    """Of the running operation, if its handler is watched."""
+    footprint: Footprint
+    tolerates_overruns: i64
+    overruns: Array[Overrun]
+    """For each operation, as are `races`."""
+    races: Array[Race]
+    host_storage: i64
+    cluster_bytes: i64
+    host_shadows: i64
+    shadow_bytes: i64
+    members_at: i64
+    """This and the next two are offsets from a `Shadow`."""
+    times_at: i64
+    cells_at: i64
+    cells_per_block: i64
+    cell_shift: i64
+    touch: Annotated[Touch, INLINE]
+    """The access that is being checked."""
+    spare: Annotated[Array[u8], WARP_SIZE * WIDEST_ACCESS_BYTES]
+    """Where each lane's access out of bounds goes."""
+
+
+@compiled
+def pc_of(op: Op, warp: Warp) -> int:
+    return (address_of(op) - address_of(warp.ops)) // OP_BYTES

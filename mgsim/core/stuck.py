@@ -1,0 +1,75 @@
+"""Says who waits where in a deadlocked block or cluster, and where the warps of a running grid are."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+from mgsim.core.barriers import is_deadlocked
+from mgsim.core.divergence import PathState
+from mgsim.core.faults import line_of
+from mgsim.core.launch import LaunchSpec
+from mgsim.errors import DeadlockError
+from mgsim.isa.state import Block, OpKind, Warp, WarpState
+
+
+def deadlock_error(spec: LaunchSpec, warp: Warp) -> DeadlockError:
+    block, program = warp.block, spec.executable.program
+    blocks = [block.cluster.blocks[rank] for rank in range(block.grid.blocks_per_cluster)]
+    if is_deadlocked(block) or not warp.active:
+        blocks = [block]
+    warps: dict[tuple[str, str, int], list[int]] = defaultdict(list)
+    for each in blocks:
+        which = f" of block {_index(each)}" if len(blocks) > 1 else ""
+        for member in _warps(each):
+            for what, pc in _waits(member):
+                warps[which, what, pc].append(member.index)
+    lines = [f"deadlock in kernel '{program.kernel.name}', block {_index(block)}"]
+    for (which, what, pc), numbers in warps.items():
+        who = f"warp{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}{which}"
+        lines.append(f"{who}: {what} at {_line(spec, pc)}")
+    _, _, first_pc = next(iter(warps))
+    place = program.module.place(program.operations[first_pc].origin.line)
+    return DeadlockError("\n  ".join(lines), dataclasses.replace(place, text=""))
+
+
+def whereabouts(spec: LaunchSpec, blocks: Iterable[Block]) -> list[str]:
+    """How many of these blocks' warps are at each line, most first."""
+    counts: Counter[str] = Counter()
+    for warp in (warp for block in blocks for warp in _warps(block)):
+        if warp.state == WarpState.AT_BARRIER:
+            counts[f"at a barrier at {_line(spec, warp.arrival.pc)}"] += 1
+        elif warp.state != WarpState.EXITED:
+            counts[f"at {_line(spec, warp.pc)}"] += 1
+    return [f"{count} warp{'s' * (count > 1)} {where}" for where, count in counts.most_common()]
+
+
+def _index(block: Block) -> tuple[int, ...]:
+    return tuple(block.index.numpy().tolist())
+
+
+def _warps(block: Block) -> Iterator[Warp]:
+    return (block.warps[index] for index in range(block.grid.warps_per_block))
+
+
+def _line(spec: LaunchSpec, pc: int) -> str:
+    program = spec.executable.program
+    return line_of(program.module, program.operations[pc].origin)
+
+
+def _waits(warp: Warp) -> Iterator[tuple[str, int]]:
+    """What each part of a warp waits for, and at which operation."""
+    if warp.state == WarpState.AT_BARRIER:
+        barrier = warp.block.barriers[warp.arrival.barrier]
+        arrived = f"{barrier.arrived_warps} of {barrier.expected_warps or warp.block.live_warps} warps have arrived"
+        yield f"waiting for barrier {warp.arrival.barrier} ({arrived})", warp.arrival.pc
+    elif warp.state != WarpState.EXITED:
+        if warp.active and warp.ops[warp.pc].kind == OpKind.CLUSTER_WAIT:
+            yield "waiting for the cluster's barrier", warp.pc
+        for path in (warp.paths[index] for index in range(warp.path_count)):
+            if path.state == PathState.GATHERING:
+                missing = path.awaited & warp.live & ~path.lanes
+                yield f"lanes {path.lanes:#010x} waiting for lanes {missing:#010x}", path.pc
+            elif path.state == PathState.AT_BARRIER:
+                yield f"lanes {path.lanes:#010x} waiting at a barrier for the warp's other lanes", path.pc - 1
