@@ -36,8 +36,6 @@ UNITS = {
     "match": ("match", 1),
 }
 TYPICAL_DRAM_EFFICIENCY = 0.94
-TURNS_IN_A_COPY = 0.5
-"""The share of a copy's DRAM accesses that follow one in the other direction."""
 
 
 def halves(cycles: float) -> float:
@@ -60,7 +58,8 @@ def units(readings: dict[str, float]) -> Iterator[Setting]:
     ):
         if f"{name}.interval" in readings:
             interval = readings[f"{name}.interval"]
-            yield f"units.{unit}.latency_cycles", round(readings[f"{name}.latency"] - interval), name
+            loop = readings["control.loop.empty.1_warps"] if unit == "tensor_async" else 0
+            yield f"units.{unit}.latency_cycles", round(readings[f"{name}.latency"] - interval - loop), name
             yield f"units.{unit}.interval_cycles", interval / passes, name
 
 
@@ -81,7 +80,7 @@ def sm(readings: dict[str, float]) -> Iterator[Setting]:
         round((readings[f"{constant}.stride_4.latency"] - uniform) / 31),
         constant,
     )
-    addressing = 3 * round(readings["arithmetic.shift.latency"])
+    addressing = 4 * round(readings["arithmetic.shift.latency"])
     for key, reading in {
         "first_level": "1_kb.latency",
         "second_level": "32_kb.latency",
@@ -130,7 +129,7 @@ def dram(readings: dict[str, float], base: DictConfig, channels: int, clock_mhz:
     name = "memory.dram.read.random_4_bytes"
     yield "dram.t_rrd_ns", channels / readings[f"{name}.per_ns"], name
     lost_ns = base.line_bytes * channels * (1 / readings["memory.dram.copy.gb_s"] - 1 / read)
-    yield "dram.turnaround_ns", max(lost_ns / TURNS_IN_A_COPY, 0), "memory.dram.copy"
+    yield "dram.turnaround_ns", max(2 * base.dram.write_batch * lost_ns, 0), "memory.dram.copy"
 
 
 def as_yaml(settings: list[Setting]) -> Iterator[str]:

@@ -48,6 +48,7 @@ class ControlConfig:
     predicate_cycles: int = cycles()
     taken_branch_cycles: int = cycles()
     divergence_cycles: int = cycles()
+    divergence_issue_cycles: int = cycles()
     barrier_cycles: int = cycles()
     barrier_arrival_cycles: int = cycles()
     block_fence_cycles: int = cycles()
@@ -167,6 +168,7 @@ class DramConfig:
     t_rrd_ns: float = cycles()
     t_rfc_ns: float = cycles()
     t_refi_ns: float = between(1, 1e9)
+    write_batch: int = between(1, 4096)
     turnaround_ns: float = cycles()
 
     def check(self) -> None:

@@ -72,7 +72,7 @@ units:
     latency_cycles: 10  # tensor.mma.f64_m8n8k4
     interval_cycles: 16.237  # tensor.mma.f64_m8n8k4
   tensor_async:
-    latency_cycles: 82  # tensor.wgmma.n128
+    latency_cycles: 53  # tensor.wgmma.n128
     interval_cycles: 2.087  # tensor.wgmma.n128
 control:
   barrier_cycles: 12  # control.barrier
@@ -84,9 +84,9 @@ load_store:
   constant_interval_cycles: 2  # shared_memory.constant
   constant_replay_cycles: 11  # shared_memory.constant
 constant_cache:
-  first_level_cycles: 29  # shared_memory.constant
-  second_level_cycles: 95  # shared_memory.constant
-  miss_cycles: 306  # shared_memory.constant
+  first_level_cycles: 25  # shared_memory.constant
+  second_level_cycles: 91  # shared_memory.constant
+  miss_cycles: 302  # shared_memory.constant
 l1:
   latency_cycles: 34  # l1.hit
 crossbar:
@@ -111,4 +111,4 @@ dram:
   efficiency: 0.985  # memory.dram.read
   latency_ns: 118  # memory.latency.dram
   t_rrd_ns: 2.499  # memory.dram.read.random_4_bytes
-  turnaround_ns: 0.403  # memory.dram.copy
+  turnaround_ns: 12.893  # memory.dram.copy

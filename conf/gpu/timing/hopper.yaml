@@ -47,6 +47,7 @@ units:  # `instructions` are counted in ptxas's output. Times that are not here 
   warp_reduce: {pipe: xu}
   match: {pipe: xu}
   branch: {pipe: branch, latency_cycles: 5, interval_cycles: 3, blocking: true}  # control.skip
+  converge: {pipe: branch, latency_cycles: 16, interval_cycles: 0, instructions: 2}  # BSSY and BSYNC; control.skip.taken
   exit: {pipe: branch, latency_cycles: 5, interval_cycles: 2, blocking: true}  # as branch
   barrier: {pipe: branch, latency_cycles: 1, interval_cycles: 2}  # the rest is under `control`
   fence: {pipe: none, latency_cycles: 1, interval_cycles: 0}  # likewise
@@ -65,9 +66,10 @@ units:  # `instructions` are counted in ptxas's output. Times that are not here 
 
 control:
   predicate_cycles: 9  # on top of a comparison's latency, until its result can guard an instruction; control.skip
-  taken_branch_cycles: 7  # control.loop
-  divergence_cycles: 12  # each time that a warp turns to other lanes; control.either.divergent
-  block_fence_cycles: 20  # control.fence.cta
+  taken_branch_cycles: 5  # control.loop
+  divergence_cycles: 9  # each time that a warp turns to other lanes; control.skip.divergent
+  divergence_issue_cycles: 2  # for which that keeps its scheduler busy; likewise
+  block_fence_cycles: 12  # control.fence.cta
   system_fence_cycles: 900  # on top of a trip to the L2; control.fence.sys
 
 instruction_cache:  # control.code; the lines stand for what the prefetcher brings at a time
@@ -91,7 +93,7 @@ load_store:
 
 l1:
   size_bytes: 262144  # with shared memory; Hopper tuning guide
-  reserved_bytes: 8192  # l1.ring
+  reserved_bytes: 4096  # l1.ring
   ways: 16  # assumed; l1.sparse_ring shows no conflicts
   address_mapping: hashed  # or linear
   write_policy: through  # l1.local.store; back applies to local memory only
@@ -129,7 +131,7 @@ l2:
   write_policy: back
   write_allocate: true  # memory.read_8_mb.after_write
   policy:
-    name: lru
+    name: lru_spare_written  # written lines outlive clean ones; memory.read_48_mb.after_write
     parameters: {}
 
 dram:
@@ -139,6 +141,7 @@ dram:
   row_bytes: 1024  # HBM3
   address_mapping: hashed
   page_policy: open  # or closed
+  write_batch: 32  # writes that a channel gathers before it turns its bus round; assumed
   t_rcd_ns: 14  # these three are typical of HBM; only their sum with latency_ns is measured
   t_rp_ns: 14
   t_rc_ns: 45

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from mgsim.native import Struct, compiled, i64
 from mgsim.timing.memory.cache import scatter
 from mgsim.timing.policies import BYPASS, MISS, Lookup, policy
 
 WAY_BITS = 8
+WRITTEN = 1
 
 
 class Stateless(Struct):
     unused: i64
+
+
+class Recency(Struct):
+    second_chances: i64
 
 
 @compiled
@@ -21,12 +28,23 @@ def lowest_ranked(lookup: Lookup) -> int:
     return lowest & (1 << WAY_BITS) - 1
 
 
-@policy()
-def least_recently_used(_: Stateless, lookup: Lookup) -> int:
-    """Streaming data takes its victim's rank, and so is the next to go."""
-    way = lowest_ranked(lookup) if lookup.hit_way == MISS else lookup.hit_way
-    if not lookup.is_streaming:
-        lookup.ranks[way] = lookup.serial
+@policy(second_chances=0)
+def least_recently_used(state: Recency, lookup: Lookup) -> int:
+    """A rank is the time of the last use, and below that whether the line was written.
+
+    Each miss spares up to `second_chances` written lines, once each. Streaming data keeps its victim's time, and so is
+    the next to go.
+    """
+    ranks, way, now = lookup.ranks, lookup.hit_way, lookup.serial << 1
+    if way != MISS:
+        ranks[way] = ranks[way] if lookup.is_streaming else now | ranks[way] & WRITTEN | lookup.is_write
+        return way
+    way = lowest_ranked(lookup)
+    for _ in range(state.second_chances):
+        if ranks[way] & WRITTEN:
+            ranks[way] = now
+            way = lowest_ranked(lookup)
+    ranks[way] = ranks[way] & ~WRITTEN if lookup.is_streaming else now | lookup.is_write
     return way
 
 
@@ -49,4 +67,10 @@ def bypass(_: Stateless, __: Lookup) -> int:
     return BYPASS
 
 
-CACHE_POLICIES = {"lru": least_recently_used, "fifo": first_in_first_out, "random": random, "bypass": bypass}
+CACHE_POLICIES = {
+    "lru": least_recently_used,
+    "lru_spare_written": replace(least_recently_used, parameters={"second_chances": 1}),
+    "fifo": first_in_first_out,
+    "random": random,
+    "bypass": bypass,
+}

@@ -18,7 +18,9 @@ class Bank(Struct):
 class Channel(Struct):
     bus: Annotated[Server, INLINE]
     activations: Annotated[Server, INLINE]
-    is_writing: i64
+    buffered_writes: i64
+    buffered_cycles: f64
+    has_read: i64
 
 
 class Dram(Struct):
@@ -34,6 +36,7 @@ class Dram(Struct):
     sectors_per_fetch: i64
     is_hashed: i64
     keeps_rows_open: i64
+    write_batch: i64
     sector_cycles: f64
     slowdown: f64
     """How much longer the bus takes while work that is not simulated in detail uses it too."""
@@ -66,6 +69,18 @@ def _refresh_delay(dram: Dram, channel: int, at: float) -> float:
 
 
 @compiled
+def _buffer_write(dram: Dram, channel: Channel, cycles: float) -> float:
+    """Gives the bus time to spend now: none, or that of a whole batch."""
+    channel.buffered_writes += 1
+    channel.buffered_cycles += cycles
+    if channel.buffered_writes < dram.write_batch:
+        return 0.0
+    cycles = channel.buffered_cycles + (dram.turnaround if channel.has_read else 0.0)
+    channel.buffered_writes, channel.buffered_cycles, channel.has_read = 0, 0.0, 0
+    return cycles
+
+
+@compiled
 def access(dram: Dram, request: Request, line: int, sectors: int, at: float, is_write: bool) -> float:
     """Gives when a read's data is back, or when a write has left the queue."""
     run, index = deal(line >> dram.interleave_shift, dram.channel_count, dram.is_hashed)
@@ -81,8 +96,9 @@ def access(dram: Dram, request: Request, line: int, sectors: int, at: float, is_
         opening = dram.t_rcd + (dram.t_rp if dram.keeps_rows_open else 0.0)
         bank.open_row = row + 1
     count = count_bits(fetched_with(dram, sectors))
-    cycles = count * dram.sector_cycles + (dram.turnaround if channel.is_writing != is_write else 0.0)
-    channel.is_writing = is_write
+    cycles = count * dram.sector_cycles
+    cycles = _buffer_write(dram, channel, cycles) if is_write else cycles
+    channel.has_read |= not is_write
     traffic.dram_cycles += cycles
     dram.busy_cycles += cycles
     start = serve(channel.bus, at, cycles * dram.slowdown, since)

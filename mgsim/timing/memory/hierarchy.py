@@ -141,7 +141,7 @@ class MemorySystem:
         dram.sectors_per_fetch = max(config.fetch_bytes // timing.sector_bytes, 1)
         dram.is_hashed, dram.keeps_rows_open = config.address_mapping == "hashed", config.page_policy == "open"
         dram.sector_cycles = ns * timing.sector_bytes * config.channels / (config.peak_gb_s * config.efficiency)
-        dram.slowdown = 1.0
+        dram.slowdown, dram.write_batch = 1.0, config.write_batch
         for name in ("latency", "t_rcd", "t_rp", "t_rc", "t_rrd", "t_rfc", "t_refi", "turnaround"):
             setattr(dram, name, ns * getattr(config, f"{name}_ns"))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,13 +12,17 @@ import numpy as np
 from mgsim.config.timing import PIPES, TimingConfig
 from mgsim.isa.costs import Work
 from mgsim.isa.operations import Constant, Operation, storage_of
+from mgsim.isa.registry import Effect
 from mgsim.lowering.linking import Program
 from mgsim.lowering.packing import lanes_bytes
 from mgsim.native.structs import CACHE_LINE_BYTES
 from mgsim.timing.memory import request
+from mgsim.timing.sm.convergence import convergence_points
 from mgsim.timing.sm.state import INLINE_READS, LOOKAHEAD_LINES, MOST_GROUPS, TICKS, Kind, Stall, TimedOp
 
 INSTRUCTION_BYTES = 16
+WGMMA_ROWS = 64
+WGMMA_LINES_PER_WAVEFRONT = 16
 LOOKAHEAD_OPERATIONS = 16
 _KINDS = {
     Work.FREE: Kind.FREE,
@@ -80,9 +85,17 @@ def _request_flags(opcode: str) -> int:
     return flags
 
 
+def _operand_wavefronts(operation: Operation) -> int:
+    """A warp's quarter of what wgmma reads from shared memory: 32 bytes for each column of B and each row of A."""
+    columns = int(re.split("[nk]", operation.form["SHAPE"])[1])
+    return -(-(columns + WGMMA_ROWS * ("a_descriptor" in operation.form.shapes)) // WGMMA_LINES_PER_WAVEFRONT)
+
+
 def _flags_of(operation: Operation, is_read: bool) -> int:
     if operation.cost.work in _WAITS:
         return min(int(operation.cost.count), MOST_GROUPS - 1)
+    if operation.cost.work == Work.TENSOR_ASYNC:
+        return min(_operand_wavefronts(operation), np.iinfo(np.uint8).max)
     flags, words = _request_flags(operation.form.opcode), operation.form.opcode.split(".")
     if words[0] in ("atom", "red"):
         operand = operation.sources[-1]
@@ -94,6 +107,8 @@ def _flags_of(operation: Operation, is_read: bool) -> int:
 
 def _kind_of(operation: Operation, timing: TimingConfig) -> Kind:
     work, opcode = operation.cost.work, operation.form.opcode
+    if work == Work.FREE and operation.form.definition.effect == Effect.NONE:
+        return Kind.ABSORBED
     if work == Work.FENCE:
         scope = opcode.rpartition(".")[2]
         return Kind.SYSTEM_FENCE if scope == "sys" else Kind.GPU_FENCE if scope in ("gl", "gpu") else Kind.BLOCK_FENCE
@@ -148,6 +163,10 @@ def cost_kernel(program: Program, timing: TimingConfig) -> KernelCosts:
         rows.append(row)
     for name in rows[0]:
         ops[name] = [row[name] for row in rows]
+    barriers, (issue, _, latency, _) = convergence_points(program), ticks("converge", 1)
+    ops["cost"]["issue"][barriers] += issue
+    ops["cost"]["hold"][barriers] += latency
+    ops["kind"][barriers] = np.where(ops["kind"][barriers] == Kind.ABSORBED, Kind.FREE, ops["kind"][barriers])
     code_offsets = (np.cumsum(ops["cost"]["issue"]) - ops["cost"]["issue"]) * INSTRUCTION_BYTES // TICKS
     ops["code_line"] = code_offsets // timing.instruction_cache.line_bytes % 255
     return KernelCosts(ops, np.array(further, np.int32), code_offsets, _lookahead(program), np.array(units))

@@ -9,6 +9,7 @@ from __future__ import annotations
 from mgsim.core.execution import step
 from mgsim.isa.state import Status, WarpState
 from mgsim.native import compiled, count_bits, inlined
+from mgsim.timing.memory.load_store import enter
 from mgsim.timing.sm.residence import await_turn, operands_due, release, retire
 from mgsim.timing.sm.state import STALL_MASK, TICK_SHIFT, Core, Kind, Model, Scheduler, Seat, Stall, TimedOp
 from mgsim.timing.sm.units import access_memory, due_at, has_narrow_operands, shuffle, synchronize
@@ -41,13 +42,26 @@ def issue(gpu: Gpu, model: Model, sm: Sm, core: Core, scheduler: Scheduler, posi
 
     if warp.active != active:
         seat.launch.divergent_branches += count_bits(warp.active) < count_bits(active) and warp.active & active != 0
+        scheduler.issue_free += model.divergence_issue_cycles << TICK_SHIFT
         due = _after_branch(due, model.divergence_cycles)
     elif warp.pc != pc + 1:
         due = _after_branch(due, model.taken_branch_cycles)
     if status == Status.CONTINUE:
+        _run_absorbed(gpu, model, seat)
         await_turn(model, core, scheduler, position, due)
     else:
         _obey(gpu, model, sm, core, scheduler, position, status, due)
+
+
+@inlined
+def _run_absorbed(gpu: Gpu, model: Model, seat: Seat) -> None:
+    """Arithmetic that leaves no machine instruction needs no turn of its own."""
+    warp = seat.warp
+    while seat.ops[warp.pc].kind == Kind.ABSORBED and warp.pc + 1 != warp.join_pc:
+        op = seat.ops[warp.pc]
+        step(warp)
+        gpu.budget -= 1
+        _mark_written(seat, op, operands_due(model, seat, op))
 
 
 @inlined
@@ -79,12 +93,14 @@ def _time_specially(
 ) -> tuple[int, int]:
     ticks, kind = now << TICK_SHIFT, op.kind
     result, due = ticks, 0
-    if kind == Kind.FREE:
+    if kind == Kind.FREE or kind == Kind.ABSORBED:
         result = operands_due(model, seat, op)
     elif kind == Kind.SHUFFLE:
         result, due = shuffle(core, seat, op, now)
     elif kind == Kind.PRODUCT:
-        start = _take_pipe(scheduler, op.pipe, ticks, op.cost.interval)
+        seat.launch.lsu_wavefronts += op.flags
+        fed = int(enter(core.unit, now, float(op.flags))) << TICK_SHIFT
+        start = _take_pipe(scheduler, op.pipe, fed, op.cost.interval)
         seat.products.done = start + op.cost.latency >> TICK_SHIFT
     elif kind == Kind.MEMORY or Kind.COPY <= kind <= Kind.AWAIT_SIGNAL:
         ticks = _take_pipe(scheduler, op.pipe, ticks, op.cost.interval)

@@ -16,7 +16,7 @@ from mgsim.ptx import program as ptx
 from mgsim.ptx.occupancy import Occupancy
 from mgsim.timing.memory.request import Traffic
 from mgsim.timing.sm.costs import KernelCosts
-from mgsim.timing.sm.state import TICKS, Launch, Stall
+from mgsim.timing.sm.state import TICKS, Kind, Launch, Stall
 
 SATURATED_PERCENT = 60
 """If no resource is this busy, the launch is limited by latency."""
@@ -127,7 +127,7 @@ class Profile:
     def _stalls(self, instructions: int) -> dict[str, float]:
         """Shares of the cycles that warps were resident; they add up to 100."""
         total, stalls = self.launch.warp_cycles, self.launch.stalls.numpy().tolist()
-        operations = int(self._ops["issued"].sum())
+        operations = int(self._ops["issued"][self._costs.ops["kind"] != Kind.ABSORBED].sum())
         # The stalls were counted as if every operation took one slot; those that take none or several make up `wait`.
         stalls[Stall.WAIT] += operations - instructions
         shares = {cause.name.lower(): max(stalls[cause], 0) for cause in Stall} | {"selected": instructions}

@@ -39,7 +39,7 @@ def await_turn(model: Model, core: Core, scheduler: Scheduler, position: int, du
         seat.code_line, asked = op.code_line, due >> TICK_SHIFT
         fetched = fetch(model.instructions, core.instructions, seat.launch.code_addresses[pc], asked)
         due = fetched << TICK_SHIFT | Stall.NO_INSTRUCTION if fetched > asked else due
-    if op.kind != Kind.FREE:
+    if op.kind != Kind.FREE and op.kind != Kind.ABSORBED:
         due = max(due, operands_due(model, seat, op))
     cycle, cause = due >> TICK_SHIFT, due & STALL_MASK
     seat.launch.stalls[cause] += cycle - seat.issued_at - 1

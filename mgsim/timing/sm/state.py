@@ -63,6 +63,7 @@ class Kind(IntEnum):
     PRODUCT = 13
     PRODUCT_COMMIT = 14
     PRODUCT_WAIT = 15
+    ABSORBED = 16  # free, and plain arithmetic, which can neither fault nor wait
 
 
 class Cost(Struct):
@@ -93,7 +94,7 @@ class TimedOp(Struct):
     kind: u8
     pipe: u8
     flags: u8
-    """Of its memory requests; for a wait, how many groups may be pending."""
+    """Of its memory requests; for a wait, how many groups may be pending; for a product, its wavefronts."""
     code_line: u8
     """Changes where a new line of the instruction cache begins."""
 
@@ -184,6 +185,7 @@ class Model(Struct):
     predicate_cycles: i64
     taken_branch_cycles: i64
     divergence_cycles: i64
+    divergence_issue_cycles: i64
     barrier_cycles: i64
     barrier_arrival_cycles: i64
     block_fence_cycles: i64

@@ -1,0 +1,40 @@
+"""Finds where ptxas puts convergence barriers: after each branch whose lanes it cannot prove to agree."""
+
+from __future__ import annotations
+
+from mgsim.isa.operations import Operation
+from mgsim.lowering.linking import Program
+from mgsim.ptx.program import Register
+
+_PER_LANE_REGISTERS = ("%tid", "%lane")
+_PER_LANE_RESULTS = ("atom", "shfl", "match", "elect", "ld.local", "mgsim.reload")
+
+
+def _is_per_lane(operation: Operation) -> bool:
+    form = operation.form
+    names = form.special_registers
+    return form.opcode.startswith(_PER_LANE_RESULTS) or any(name.startswith(_PER_LANE_REGISTERS) for name in names)
+
+
+def _varying_registers(operations: list[Operation]) -> set[Register]:
+    """Those that may differ between lanes, because of the values that they are made from."""
+    readers: dict[Register, list[Operation]] = {}
+    for operation in operations:
+        for register in operation.reads():
+            readers.setdefault(register, []).append(operation)
+    varying: set[Register] = set()
+    pending = [operation for operation in operations if _is_per_lane(operation)]
+    while pending:
+        for register in pending.pop().results:
+            if register not in varying:
+                varying.add(register)
+                pending += readers.get(register, ())
+    return varying
+
+
+def convergence_points(program: Program) -> list[int]:
+    """Lanes that meet only to exit need no barrier."""
+    operations = program.operations
+    varying = _varying_registers(operations)
+    joins = {join for branch, join in program.joins.items() if operations[branch].guard in varying}
+    return sorted(join for join in joins if operations[join].form.opcode != "exit" or operations[join].guard)
