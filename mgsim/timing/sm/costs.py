@@ -107,7 +107,7 @@ def _flags_of(operation: Operation, is_read: bool) -> int:
 
 def _kind_of(operation: Operation, timing: TimingConfig) -> Kind:
     work, opcode = operation.cost.work, operation.form.opcode
-    if work == Work.FREE and operation.form.definition.effect == Effect.NONE:
+    if work == Work.FREE and operation.form.effect in (Effect.PURE, Effect.COPY):
         return Kind.ABSORBED
     if work == Work.FENCE:
         scope = opcode.rpartition(".")[2]

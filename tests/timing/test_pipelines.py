@@ -1,0 +1,56 @@
+import json
+from pathlib import Path
+
+import microbenchmarks
+import pytest
+from microbenchmarks import arithmetic, tensor
+from microbenchmarks.bench import KB, Loop
+from microbenchmarks.patterns import Pattern
+
+H100 = json.loads((Path(microbenchmarks.__file__).parent / "recorded" / "h100.json").read_text())["readings"]
+FMA = "fma.rn.f32 %sum, %sum, %sum, %sum;"
+
+
+def interval(bench, name):
+    return bench.cycles(arithmetic.chained(arithmetic.STEPS[name], 4, 32), warps=16) / 128 / 4
+
+
+@pytest.mark.parametrize("name", ["fp32", "shift", "fp64", "sfu", "shuffle"])
+def test_latency_and_interval_are_the_h100s(bench, name):
+    latency = bench.cycles(arithmetic.chained(arithmetic.STEPS[name], 1, 128)) / 128
+    assert latency == pytest.approx(H100[f"arithmetic.{name}.latency"], rel=0.1)
+    assert interval(bench, name) == pytest.approx(H100[f"arithmetic.{name}.interval"], rel=0.1)
+
+
+def test_more_units_shorten_the_interval(bench, bench_with):
+    assert interval(bench_with("pipes.xu=2"), "sfu") == pytest.approx(interval(bench, "sfu") / 2, rel=0.05)
+
+
+def test_wide_division_is_quicker_on_small_numbers(bench):
+    def cycles(dividend):
+        setup = f"cvt.u64.u32 %d0, %lane; add.u64 %d0, %d0, {dividend}; mad.wide.u32 %d1, %zero, 1, 1;"
+        return bench.cycles(Loop("div.u64 %d0, %d0, %d1;", setup, "cvt.u32.u64 %sum, %d0;"))
+
+    assert cycles(1 << 40) > 2 * cycles(1000)
+
+
+@pytest.mark.parametrize("warps", [1, 32])
+def test_a_barrier_takes_longer_with_more_warps(bench, warps):
+    cycles = bench.cycles(Loop((FMA + "bar.sync 0;") * 32), warps=warps) / 32
+    assert cycles == pytest.approx(H100[f"control.barrier.{warps}_warps"], rel=0.12)
+
+
+def test_dependent_matrix_products_wait_for_each_other(bench):
+    cycles = bench.cycles(tensor.mma_loop("f16_m16n8k16", 1)) / 32
+    assert cycles == pytest.approx(H100["tensor.mma.f16_m16n8k16.latency"], rel=0.1)
+
+
+def test_code_is_slower_the_first_time(bench):
+    loop = Loop(FMA * 256)
+    assert bench.cycles(loop, 1, passes=1) > bench.cycles(loop, 1, passes=1) + 200
+
+
+def test_an_asynchronous_copy_costs_its_latency_only_at_the_wait(bench):
+    copy = Pattern("cp.async.cg.shared.global", 64 * KB, 16, unroll=1).loop(1, KB)
+    unawaited = Loop(copy.body.replace("cp.async.wait_all;", ""), copy.setup, shared_bytes=KB)
+    assert bench.cycles(copy) > bench.cycles(unawaited) + 250

@@ -1,0 +1,92 @@
+import re
+from pathlib import Path
+
+import pytest
+from microbenchmarks.bench import KB, Loop
+from microbenchmarks.patterns import Pattern
+
+import mgsim
+from mgsim.errors import ConfigError
+from mgsim.timing.policies import Warps
+from mgsim.timing.warp_schedulers import ActiveSet, LastPick, greedy_then_oldest, loose_round_robin, two_level
+
+BUSY = Loop("fma.rn.f32 %sum, %sum, %sum, %sum;" * 16)
+RING = Pattern("ld.global", 256 * KB, 16).loop(1)
+
+
+def picks(policy, state, ready_masks, **fields):
+    warps = Warps(resident=0b1111, ages=[4, 3, 1, 2], **fields)
+    chosen = []
+    for warps.ready in ready_masks:
+        chosen.append(policy.decide(state, warps))
+    return chosen
+
+
+def test_round_robin_passes_over_warps_that_are_not_ready():
+    assert picks(loose_round_robin, LastPick(), [0b1111, 0b1011, 0b1111, 0b1111]) == [1, 3, 0, 1]
+
+
+def test_greedy_keeps_its_warp_and_then_takes_the_oldest():
+    assert picks(greedy_then_oldest, LastPick(), [0b1111, 0b1110, 0b1111, 0b1011]) == [0, 2, 2, 3]
+
+
+def test_two_level_keeps_to_its_set_until_a_warp_waits_for_memory():
+    state = ActiveSet(active_warps=2)
+    assert picks(two_level, state, [0b1111] * 4) == [2, 3, 2, 3]
+    assert picks(two_level, state, [0b1011] * 4, awaiting_memory=0b0100) == [1, 3, 1, 3]
+
+
+@pytest.mark.parametrize(("name", "low", "high"), [("lru", 0, 0), ("fifo", 0, 0), ("random", 20, 66), ("bypass", 0, 0)])
+def test_only_random_replacement_keeps_part_of_a_ring_that_is_too_large(bench_with, name, low, high):
+    statistics = bench_with(f"l1.policy.name={name}").launch(RING, 3 * 64, 1, 32).statistics
+    assert low <= statistics["l1_hit_rate_pct"] <= high
+
+
+@pytest.fixture
+def documented_policies(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "timing.md").read_text(encoding="utf-8")
+    (tmp_path / "my_policies.py").write_text(re.search(r"# my_policies.py\n(.*?)```", page, re.S)[1])
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+def test_a_users_scheduler_decides_who_finishes_first(bench_with, documented_policies):
+    def ends(name):
+        bench = bench_with(f"warp_scheduler.name={name}")
+        launch = bench.launch(BUSY, 64, 1, 1024, passes=1)
+        stops = bench.out[2:66].to_host()[1::2]
+        return launch.statistics, stops[:4].max(), stops[-4:].max()
+
+    statistics, oldest, youngest = ends("my_policies.youngest_first")
+    assert youngest < oldest
+    assert 0 < statistics["warp_scheduler_contested"] < 2 * statistics["machine_instructions"]
+    _, oldest, youngest = ends("gto")
+    assert oldest < youngest
+
+
+@pytest.mark.parametrize(("from_line", "bypassed", "hit_rate"), [(0, 64, 0), (10000, 0, 50)])
+def test_a_users_cache_policy_has_parameters_and_counters(bench_with, documented_policies, from_line, bypassed, hit_rate):
+    bench = bench_with("l1.policy.name=my_policies.bypass_late_lines", f"+l1.policy.parameters.from_line={from_line}")
+    statistics = bench.launch(Pattern("ld.global", 4 * KB, 16).loop(1), 2, 1, 32).statistics
+    assert (statistics["l1_policy_bypassed"], statistics["l1_hit_rate_pct"]) == (bypassed, hit_rate)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("warp_scheduler.name=fastest", "warp_scheduler.name must be one of lrr, gto, two_level"),
+        ("l2.policy.name=mgsim.timing.warp_schedulers.two_level", "l2.policy.name: .* its state and Lookup"),
+        ("+l1.policy.parameters.depth=2", "l1.policy.parameters.depth: lru takes second_chances"),
+    ],
+)
+def test_a_wrong_policy_is_refused_by_its_key(bench_with, override, message):
+    with pytest.raises(ConfigError, match=message):
+        bench_with(override)
+
+
+@pytest.mark.parametrize(
+    "override",
+    ["l1.size_bytes=100000", "l2.slices=81", "sector_bytes=8", "dram.t_rfc_ns=5000", "pipes.alu=0", "units.fp32.pipe=x"],
+)
+def test_impossible_hardware_is_refused_by_its_key(override):
+    with pytest.raises(ConfigError, match=re.escape("gpu.timing." + override.partition("=")[0])):
+        mgsim.Simulator(overrides=[f"gpu.timing.{override}"])

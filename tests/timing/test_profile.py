@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from microbenchmarks.bench import MB, Loop
+from microbenchmarks.patterns import Pattern
+
+SOURCE_LINES = """
+.version 8.0
+.target sm_80
+.address_size 64
+.visible .entry probe(.param .u64 data)
+{
+.reg .b32 %r; .reg .b64 %at;
+.loc 1 3 0
+ld.param.u64 %at, [data];
+ld.global.u32 %r, [%at];
+.loc 1 4 0
+add.u32 %r, %r, 1;
+st.global.u32 [%at], %r;
+ret;
+}
+.file 1 "count.cu"
+"""
+
+
+def stalls(statistics):
+    return {name[6:-4]: share for name, share in statistics.items() if name.startswith("stall_")}
+
+
+def test_a_full_gpu_of_arithmetic_is_limited_by_its_pipe(bench):
+    statistics = bench.launch(Loop("rsqrt.approx.ftz.f32 %sum, %sum;" * 32), 8, 4, 1024).statistics
+    assert statistics["limiting_resource"] == "xu"
+    assert statistics["sfu_instructions"] == 32 * 8 * 4 * 32
+    assert statistics["ipc"] == pytest.approx(0.55, abs=0.08)
+    assert 60 < statistics["achieved_occupancy_pct"] <= statistics["theoretical_occupancy_pct"] == 100
+    assert max(stalls(statistics), key=stalls(statistics).get) == "math_pipe_throttle"
+
+
+def test_one_warp_of_loads_is_limited_by_latency(bench):
+    statistics = bench.launch(Pattern("ld.global", MB, unroll=1).loop(1), 32, 1, 32).statistics
+    assert statistics["limiting_resource"] == "latency"
+    assert stalls(statistics)["long_scoreboard"] > 75
+    assert sum(stalls(statistics).values()) == pytest.approx(100, abs=0.1)
+
+
+def test_divergence_is_counted(bench):
+    inner = 'INNER: .pragma "nounroll"; ' + "fma.rn.f32 %sum, %sum, %sum, %sum;" * 64
+    body = f"@%p0 bra SKIP; {inner} setp.eq.u32 %p1, %sum, 77; @%p1 bra INNER; SKIP:"
+    statistics = bench.launch(Loop(body, "setp.ge.u32 %p0, %lane, 8;"), 10, 1, 32).statistics
+    assert statistics["divergent_branches"] == 10
+    assert 8 < statistics["active_threads_per_warp"] < 13
+    assert statistics["fp32_flops"] == 10 * 64 * 8 * 2
+
+
+def test_a_load_costs_at_the_line_that_uses_it(bench):
+    launch = bench.stream.launch(bench.kernel(SOURCE_LINES), 1, 32, args=(bench.gpu.empty(1, np.uint32),))
+    bench.stream.synchronize()
+    lines = launch.line_costs()
+    assert sum(line["warp_instructions"] for line in lines) == launch.warp_instructions
+    assert max(lines, key=lambda line: line["warp_cycles"])["text"] == "add.u32 %r, %r, 1;"
+    third, fourth = launch.line_costs(source=True)
+    assert (fourth["file"], fourth["line"], third["warp_instructions"], fourth["warp_instructions"]) == ("count.cu", 4, 2, 3)
+    assert fourth["share_pct"] > 85
