@@ -57,7 +57,9 @@ def run(name: str) -> Iterator[Result]:
         recorded = np.load(case.recording)
         for launch, error in verdict.duration_errors.items():
             measured = float(np.median(recorded[f"duration_ns:{launch}"]))
-            yield Result(name, f"{case.name.rpartition('/')[2]}: {launch}", round(measured), round(measured * (1 + error)))
+            yield Result(
+                name, f"{case.name.rpartition('/')[2]}: {launch}", round(measured), round(measured * (1 + error))
+            )
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:

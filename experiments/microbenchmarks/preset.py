@@ -13,27 +13,27 @@ from mgsim.config.compose import CONF_DIR
 Setting = tuple[str, float, str]
 """A key, its value and the readings that it comes from."""
 
-# For each class of work: the reading, and how many instructions its step has.
+# The reading for each class of work.
 UNITS = {
-    "add": ("add_twice", 2),
-    "alu": ("shift", 1),
-    "multiply": ("imad", 1),
-    "multiply_64": ("mul64", 1),
-    "divide_32": ("div32", 1),
-    "divide_64": ("div64", 1),
-    "divide_64_narrow": ("div32", 1),
-    "bit_count": ("popc", 1),
-    "fp32": ("fp32", 1),
-    "fp64": ("fp64", 1),
-    "half": ("half", 1),
-    "sfu": ("sfu", 1),
-    "divide_fp32": ("fp32_div", 1),
-    "divide_fp64": ("fp64_div", 1),
-    "sqrt_fp32": ("fp32_sqrt", 1),
-    "sqrt_fp64": ("fp64_sqrt", 1),
-    "convert": ("float_to_int", 1),
-    "warp_reduce": ("redux", 1),
-    "match": ("match", 1),
+    "alu": "shift",
+    "multiply": "imad",
+    "multiply_high": "imad_high",
+    "multiply_64": "mul64",
+    "divide_32": "div32",
+    "divide_64": "div64",
+    "divide_64_narrow": "div32",
+    "bit_count": "popc",
+    "fp32": "fp32",
+    "fp64": "fp64",
+    "half": "half",
+    "sfu": "sfu",
+    "divide_fp32": "fp32_div",
+    "divide_fp64": "fp64_div",
+    "sqrt_fp32": "fp32_sqrt",
+    "sqrt_fp64": "fp64_sqrt",
+    "convert": "float_to_int",
+    "warp_reduce": "redux",
+    "match": "match",
 }
 TYPICAL_DRAM_EFFICIENCY = 0.94
 
@@ -44,10 +44,13 @@ def halves(cycles: float) -> float:
 
 
 def units(readings: dict[str, float]) -> Iterator[Setting]:
-    for unit, (step, count) in UNITS.items():
+    for unit, step in UNITS.items():
         name = f"arithmetic.{step}"
-        yield f"units.{unit}.latency_cycles", round(readings[f"{name}.latency"] / count), name
-        yield f"units.{unit}.interval_cycles", halves(readings[f"{name}.interval"] / count), name
+        yield f"units.{unit}.latency_cycles", round(readings[f"{name}.latency"]), name
+        yield f"units.{unit}.interval_cycles", halves(readings[f"{name}.interval"]), name
+    name = "arithmetic.add_twice"
+    yield "units.add.latency_cycles", round(readings["arithmetic.shift.latency"]), "arithmetic.shift"
+    yield "units.add.interval_cycles", halves(readings[f"{name}.interval"] / 2), name
     name = "arithmetic.imad_high"
     yield "units.multiply_wide.interval_cycles", halves(readings[f"{name}.interval"]), name
     yield "units.shuffle.latency_cycles", round(readings["arithmetic.shuffle.latency"]), "arithmetic.shuffle"
@@ -117,7 +120,9 @@ def l2(readings: dict[str, float], base: DictConfig, slices: int) -> Iterator[Se
         yield f"l2.{key}_cycles", readings[f"{name}.ns"] / 32 * ghz, name
 
 
-def dram(readings: dict[str, float], base: DictConfig, channels: int, clock_mhz: float | None) -> Iterator[Setting]:
+def dram(
+    readings: dict[str, float], base: DictConfig, sms: int, channels: int, clock_mhz: float | None
+) -> Iterator[Setting]:
     read, gb_s_per_mhz = readings["memory.dram.read.gb_s"], 2 * channels * base.dram.channel_bits / 8e3
     origin = "data sheet" if clock_mhz else "memory.dram.read, at a typical efficiency"
     clock_mhz = clock_mhz or round(read / TYPICAL_DRAM_EFFICIENCY / gb_s_per_mhz)
@@ -128,6 +133,9 @@ def dram(readings: dict[str, float], base: DictConfig, channels: int, clock_mhz:
     yield "dram.latency_ns", max(round(ns), 0), "memory.latency.dram"
     name = "memory.dram.read.random_4_bytes"
     yield "dram.t_rrd_ns", channels / readings[f"{name}.per_ns"], name
+    idle, loaded = (readings[f"memory.dram.{count}_half_kb_in_flight.ns"] for count in (1, 16))
+    load = min(sms * 16 * 512 / loaded / read, 0.85)
+    yield "dram.queueing_ns", max(round((loaded - idle) * (1 - load) / load), 0), "memory.dram.16_half_kb_in_flight"
     lost_ns = base.line_bytes * channels * (1 / readings["memory.dram.copy.gb_s"] - 1 / read)
     yield "dram.turnaround_ns", max(2 * base.dram.write_batch * lost_ns, 0), "memory.dram.copy"
 
@@ -159,7 +167,7 @@ def timing_file(recording: dict[str, Any], base_name: str, slices: int | None, m
         ("l2.size_bytes", l2_bytes // row_of_sets * row_of_sets, "the driver"),
         ("l2.slices", slices, "one for each DRAM channel"),
         ("dram.channels", slices, "the memory bus's width"),
-        *dram(readings, base, slices, memory_clock_mhz),
+        *dram(readings, base, recording["gpu"]["num_sms"], slices, memory_clock_mhz),
     ]
     header = [
         f"# {recording['gpu']['name']}. Written by `python experiments/microbenchmarks preset` from a recording.",

@@ -45,6 +45,7 @@ class UnitConfig:
 
 @dataclass
 class ControlConfig:
+    forwarding_cycles: int = cycles()
     predicate_cycles: int = cycles()
     taken_branch_cycles: int = cycles()
     divergence_cycles: int = cycles()
@@ -168,6 +169,8 @@ class DramConfig:
     t_rrd_ns: float = cycles()
     t_rfc_ns: float = cycles()
     t_refi_ns: float = between(1, 1e9)
+    queueing_ns: float = cycles()
+    load_window_ns: float = between(1, 1e9)
     write_batch: int = between(1, 4096)
     turnaround_ns: float = cycles()
 

@@ -159,7 +159,7 @@ class Engine:
         return grid
 
     def note_write(self, address: int, nbytes: int, dirty: bool) -> None:
-        """Tells the L2 of an upload, which leaves it clean, or of a memset or a device's copy."""
+        """Tells the L2 of an upload, of which little stays, or (`dirty`) of a memset or a device's copy."""
         self._writes.append((address, address + nbytes, dirty))
 
     def whereabouts(self, grid: GridRun) -> list[str]:

@@ -64,7 +64,9 @@ def test_a_users_scheduler_decides_who_finishes_first(bench_with, documented_pol
 
 
 @pytest.mark.parametrize(("from_line", "bypassed", "hit_rate"), [(0, 64, 0), (10000, 0, 50)])
-def test_a_users_cache_policy_has_parameters_and_counters(bench_with, documented_policies, from_line, bypassed, hit_rate):
+def test_a_users_cache_policy_has_parameters_and_counters(
+    bench_with, documented_policies, from_line, bypassed, hit_rate
+):
     bench = bench_with("l1.policy.name=my_policies.bypass_late_lines", f"+l1.policy.parameters.from_line={from_line}")
     statistics = bench.launch(Pattern("ld.global", 4 * KB, 16).loop(1), 2, 1, 32).statistics
     assert (statistics["l1_policy_bypassed"], statistics["l1_hit_rate_pct"]) == (bypassed, hit_rate)
@@ -85,7 +87,14 @@ def test_a_wrong_policy_is_refused_by_its_key(bench_with, override, message):
 
 @pytest.mark.parametrize(
     "override",
-    ["l1.size_bytes=100000", "l2.slices=81", "sector_bytes=8", "dram.t_rfc_ns=5000", "pipes.alu=0", "units.fp32.pipe=x"],
+    [
+        "l1.size_bytes=100000",
+        "l2.slices=81",
+        "sector_bytes=8",
+        "dram.t_rfc_ns=5000",
+        "pipes.alu=0",
+        "units.fp32.pipe=x",
+    ],
 )
 def test_impossible_hardware_is_refused_by_its_key(override):
     with pytest.raises(ConfigError, match=re.escape("gpu.timing." + override.partition("=")[0])):

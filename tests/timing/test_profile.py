@@ -58,5 +58,10 @@ def test_a_load_costs_at_the_line_that_uses_it(bench):
     assert sum(line["warp_instructions"] for line in lines) == launch.warp_instructions
     assert max(lines, key=lambda line: line["warp_cycles"])["text"] == "add.u32 %r, %r, 1;"
     third, fourth = launch.line_costs(source=True)
-    assert (fourth["file"], fourth["line"], third["warp_instructions"], fourth["warp_instructions"]) == ("count.cu", 4, 2, 3)
+    assert (fourth["file"], fourth["line"], third["warp_instructions"], fourth["warp_instructions"]) == (
+        "count.cu",
+        4,
+        2,
+        3,
+    )
     assert fourth["share_pct"] > 85

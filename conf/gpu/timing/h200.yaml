@@ -4,15 +4,15 @@ defaults:
   - _self_
 
 units:
-  add:
-    latency_cycles: 5  # arithmetic.add_twice
-    interval_cycles: 1.0  # arithmetic.add_twice
   alu:
     latency_cycles: 4  # arithmetic.shift
     interval_cycles: 2.0  # arithmetic.shift
   multiply:
     latency_cycles: 4  # arithmetic.imad
     interval_cycles: 2.0  # arithmetic.imad
+  multiply_high:
+    latency_cycles: 9  # arithmetic.imad_high
+    interval_cycles: 4.0  # arithmetic.imad_high
   multiply_64:
     latency_cycles: 19  # arithmetic.mul64
     interval_cycles: 8.0  # arithmetic.mul64
@@ -61,6 +61,9 @@ units:
   match:
     latency_cycles: 34  # arithmetic.match
     interval_cycles: 8.0  # arithmetic.match
+  add:
+    latency_cycles: 4  # arithmetic.shift
+    interval_cycles: 1.0  # arithmetic.add_twice
   multiply_wide:
     interval_cycles: 4.0  # arithmetic.imad_high
   shuffle:
@@ -111,4 +114,5 @@ dram:
   efficiency: 0.942  # memory.dram.read
   latency_ns: 100  # memory.latency.dram
   t_rrd_ns: 2.439  # memory.dram.read.random_4_bytes
+  queueing_ns: 58  # memory.dram.16_half_kb_in_flight
   turnaround_ns: 9.753  # memory.dram.copy

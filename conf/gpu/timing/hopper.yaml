@@ -23,7 +23,8 @@ units:  # `instructions` are counted in ptxas's output. Times that are not here 
   add: {pipe: alu}  # ptxas sends every other one to the multiplier, hence the short interval
   alu: {pipe: alu}
   multiply: {pipe: fma_heavy}
-  multiply_wide: {pipe: fma_heavy, latency_cycles: 6}  # between arithmetic.imad and arithmetic.imad_high
+  multiply_wide: {pipe: fma_heavy, latency_cycles: 5}  # arithmetic.imad_wide
+  multiply_high: {pipe: fma_heavy}
   multiply_64: {pipe: fma_heavy, instructions: 4}
   divide_32: {pipe: fma_heavy, instructions: 17}
   divide_64: {pipe: fma_heavy, instructions: 70, blocking: true}
@@ -48,6 +49,7 @@ units:  # `instructions` are counted in ptxas's output. Times that are not here 
   match: {pipe: xu}
   branch: {pipe: branch, latency_cycles: 5, interval_cycles: 3, blocking: true}  # control.skip
   converge: {pipe: branch, latency_cycles: 16, interval_cycles: 0, instructions: 2}  # BSSY and BSYNC; control.skip.taken
+  parameter: {pipe: none, latency_cycles: 0, interval_cycles: 0}  # LDC or ULDC, where a parameter is first used
   exit: {pipe: branch, latency_cycles: 5, interval_cycles: 2, blocking: true}  # as branch
   barrier: {pipe: branch, latency_cycles: 1, interval_cycles: 2}  # the rest is under `control`
   fence: {pipe: none, latency_cycles: 1, interval_cycles: 0}  # likewise
@@ -65,6 +67,7 @@ units:  # `instructions` are counted in ptxas's output. Times that are not here 
   service: {pipe: none, latency_cycles: 2000, interval_cycles: 0, blocking: true}  # printf, malloc; nominal
 
 control:
+  forwarding_cycles: 1  # on top of a fixed latency, for a result that another pipe reads; arithmetic.fp32_and_logic
   predicate_cycles: 9  # on top of a comparison's latency, until its result can guard an instruction; control.skip
   taken_branch_cycles: 5  # control.loop
   divergence_cycles: 9  # each time that a warp turns to other lanes; control.skip.divergent
@@ -141,6 +144,7 @@ dram:
   row_bytes: 1024  # HBM3
   address_mapping: hashed
   page_policy: open  # or closed
+  load_window_ns: 750  # over which the load is averaged, for queueing_ns; about one loaded access
   write_batch: 32  # writes that a channel gathers before it turns its bus round; assumed
   t_rcd_ns: 14  # these three are typical of HBM; only their sum with latency_ns is measured
   t_rp_ns: 14

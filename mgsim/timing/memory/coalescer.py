@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from mgsim.isa.state import ALL_LANES, WARP_SIZE, Access, Direction
-from mgsim.native import Array, Struct, address_of, compiled, count_bits, fill_bytes, i8, i32, i64, lowest_bit, u8, u32
+from mgsim.isa.state import WARP_SIZE, Access, Direction
+from mgsim.native import Array, Struct, address_of, compiled, fill_bytes, i8, i32, i64, lowest_bit, u8, u32
 
 WORD_SHIFT = 2
 WORD_BYTES = 1 << WORD_SHIFT
@@ -42,15 +42,6 @@ class Coalescer(Struct):
 
 
 @compiled
-def are_spaced(access: Access, step: int) -> bool:
-    """Whether all 32 lanes take part, each `step` bytes after the one before."""
-    addresses, differences = access.addresses, 0
-    for lane in range(WARP_SIZE):
-        differences |= addresses[lane] - lane * step ^ addresses[0]
-    return differences == 0 and access.lanes == ALL_LANES
-
-
-@compiled
 def _span(first: int, last: int, shift: int) -> int:
     """A bit for each unit of 2 ** shift bytes from one offset to another."""
     return (2 << (last >> shift)) - (1 << (first >> shift))
@@ -64,7 +55,7 @@ def _mark(coalescer: Coalescer, piece: Piece, first: int, last: int) -> None:
 
 
 @compiled
-def _new_piece(coalescer: Coalescer, line: int) -> Piece:
+def new_piece(coalescer: Coalescer, line: int) -> Piece:
     piece = coalescer.pieces[min(coalescer.count, MOST_PIECES - 1)]
     piece.line, piece.words, piece.sectors, piece.lanes = line, 0, 0, 0
     coalescer.count = min(coalescer.count + 1, MOST_PIECES)
@@ -77,36 +68,26 @@ def cover(coalescer: Coalescer, start: int, nbytes: int) -> None:
     shift, end = coalescer.line_shift, start + nbytes
     for line in range(start >> shift, (end - 1 >> shift) + 1):
         base = line << shift
-        _mark(coalescer, _new_piece(coalescer, line), max(start - base, 0), min(end - base, 1 << shift) - 1)
+        _mark(coalescer, new_piece(coalescer, line), max(start - base, 0), min(end - base, 1 << shift) - 1)
 
 
 @compiled
-def gather(coalescer: Coalescer, addresses: Array[i64], lanes: int, nbytes: int) -> None:
-    """Adds pieces for lanes that each stay within one line."""
-    shift, seen, first = coalescer.line_shift, 0, coalescer.count
+def coalesce(coalescer: Coalescer, access: Access) -> None:
+    """Makes the pieces of an access whose lanes each stay within one line."""
+    addresses, lanes, nbytes = access.addresses, access.lanes, access.nbytes
+    shift, seen, coalescer.count = coalescer.line_shift, 0, 0
     while lanes:
         address = addresses[lowest_bit(lanes)]
         lanes &= lanes - 1
         line = address >> shift
         hint = 1 << ((line ^ line >> 6 ^ line >> 12) & 63)
         position = coalescer.count - 1 if seen & hint else END
-        while position >= first and coalescer.pieces[position].line != line:
+        while position != END and coalescer.pieces[position].line != line:
             position -= 1
         seen |= hint
-        piece = coalescer.pieces[position] if position >= first else _new_piece(coalescer, line)
+        piece = coalescer.pieces[position] if position != END else new_piece(coalescer, line)
         offset = address - (line << shift)
         _mark(coalescer, piece, offset, min(offset + nbytes, 1 << shift) - 1)
-
-
-@compiled
-def coalesce(coalescer: Coalescer, access: Access) -> None:
-    coalescer.count = 0
-    if are_spaced(access, access.nbytes):
-        cover(coalescer, access.addresses[0], WARP_SIZE * access.nbytes)
-    elif are_spaced(access, 0):
-        cover(coalescer, access.addresses[0], access.nbytes)
-    else:
-        gather(coalescer, access.addresses, access.lanes, access.nbytes)
 
 
 @compiled
@@ -132,18 +113,6 @@ def deepest_bank(coalescer: Coalescer, addresses: Array[i64], lanes: int, merges
 
 
 @compiled
-def _is_one_pass(coalescer: Coalescer, access: Access) -> bool:
-    """The usual cases, in vector instructions: every lane has its own bank, or all lie in one row of the banks."""
-    addresses, last_bank, banks, rows = access.addresses, coalescer.banks - 1, 0, 0
-    first = addresses[lowest_bit(access.lanes)]
-    for lane in range(WARP_SIZE):
-        is_active = access.lanes >> lane & 1
-        banks |= is_active << (addresses[lane] >> WORD_SHIFT & last_bank)
-        rows |= addresses[lane] ^ first if is_active else 0
-    return count_bits(banks) == count_bits(access.lanes) or rows >> WORD_SHIFT <= last_bank
-
-
-@compiled
 def _are_paired(access: Access, distance: int) -> bool:
     addresses, differences = access.addresses, 0
     for lane in range(WARP_SIZE):
@@ -160,16 +129,10 @@ def bank_passes(coalescer: Coalescer, access: Access) -> tuple[int, int]:
     """
     is_atomic = access.direction == Direction.ATOMIC
     if access.nbytes <= WORD_BYTES:
-        if not is_atomic and _is_one_pass(coalescer, access):
-            return 1, 1
         return deepest_bank(coalescer, access.addresses, access.lanes, not is_atomic), 1
     group = max(WARP_SIZE * WORD_BYTES // access.nbytes, 1)
-    if coalescer.banks == WARP_SIZE and are_spaced(access, access.nbytes):
-        return WARP_SIZE // group, WARP_SIZE // group
     if access.direction == Direction.LOAD and (_are_paired(access, 1) or _are_paired(access, 2)):
         group *= 2
-        if access.lanes == ALL_LANES and _is_one_pass(coalescer, access):
-            return WARP_SIZE // group, WARP_SIZE // group
     passes = ideal = 0
     for first in range(0, WARP_SIZE, group):
         lanes = access.lanes & (1 << group) - 1 << first

@@ -9,6 +9,9 @@ from mgsim.timing.memory.cache import deal
 from mgsim.timing.memory.queues import Server, serve
 from mgsim.timing.memory.request import Request
 
+HIGHEST_STEADY_LOAD = 0.85
+"""Beyond it, the wait is that of the backlog."""
+
 
 class Bank(Struct):
     cycle: Annotated[Server, INLINE]
@@ -50,6 +53,12 @@ class Dram(Struct):
     t_rfc: f64
     t_refi: f64
     turnaround: f64
+    queueing: f64
+    load_cycles: f64
+    load: f64
+    """The share of the recent `load_cycles` for which the buses were busy."""
+    load_time: i64
+    busy_cycles_then: f64
 
 
 @compiled
@@ -66,6 +75,17 @@ def fetched_with(dram: Dram, sectors: int) -> int:
 def _refresh_delay(dram: Dram, channel: int, at: float) -> float:
     periods = at / dram.t_refi + channel / dram.channel_count
     return max(dram.t_rfc - (periods - int(periods)) * dram.t_refi, 0.0)
+
+
+@compiled
+def _typical_wait(dram: Dram, request: Request) -> float:
+    """What requests that arrive at random lose to each other, which accounting by quantum does not see."""
+    if (elapsed := request.quantum_start - dram.load_time) > 0:
+        lately = (dram.busy_cycles - dram.busy_cycles_then) * dram.slowdown / (elapsed * dram.channel_count)
+        dram.load += (min(lately, 1.0) - dram.load) * min(elapsed / dram.load_cycles, 1.0)
+        dram.load_time, dram.busy_cycles_then = request.quantum_start, dram.busy_cycles
+    load = min(dram.load, HIGHEST_STEADY_LOAD)
+    return dram.queueing * load / (1 - load)
 
 
 @compiled
@@ -106,4 +126,5 @@ def access(dram: Dram, request: Request, line: int, sectors: int, at: float, is_
         traffic.dram_write_sectors += count
         return start
     traffic.dram_read_sectors += count
+    start = max(start, at + _typical_wait(dram, request))
     return start + _refresh_delay(dram, index, start) + opening + dram.latency

@@ -9,6 +9,7 @@ import numpy as np
 
 from mgsim.config.gpu import GpuConfig
 from mgsim.config.timing import CacheConfig, FetchConfig
+from mgsim.isa.state import WARP_SIZE
 from mgsim.native import Array, Entry, address_of, reserve
 from mgsim.timing.memory import l2
 from mgsim.timing.memory.cache import WORD, Line
@@ -19,16 +20,17 @@ from mgsim.timing.memory.fetch import FetchedLine, FetchTiming
 from mgsim.timing.memory.l1 import L1Timing
 from mgsim.timing.memory.load_store import Link, LoadStoreTiming, LoadStoreUnit, TextureTiming
 from mgsim.timing.memory.request import Request
+from mgsim.timing.memory.shapes import Shapes
 from mgsim.timing.policies import Lookup, find_policy
 
 SMS_SIDE_BY_SIDE = 2
 
 
 @Entry
-def _deposit(cache: l2.L2, request: Request, piece: Piece, first_line: int, end_line: int, is_dirty: int) -> None:
+def _deposit(cache: l2.L2, request: Request, piece: Piece, first_line: int, end_line: int, by_sms: int) -> None:
     for line in range(first_line, end_line):
         piece.line = line
-        l2.deposit(cache, request, piece, is_dirty != 0)
+        l2.deposit(cache, request, piece, by_sms != 0)
 
 
 def shift_of(size: int) -> int:
@@ -73,16 +75,16 @@ class MemorySystem:
         return timing.l1.latency_cycles + timing.crossbar.latency_cycles + in_l2
 
     def absorb(self, writes: Reversible[tuple[int, int, bool]]) -> None:
-        """Copies and memsets, as start, end and whether they leave lines dirty. Only the last bytes can stay."""
+        """Copies and memsets, as start, end and whether SMs made them. Only the last bytes can stay."""
         config, recent = self._config, []
         room = {True: config.l2.size_bytes, False: config.l2.size_bytes // min(config.l2.ways, 4)}
-        for start, end, dirty in reversed(writes):
-            start = max(start, end - room[dirty])
-            room[dirty] -= end - start
+        for start, end, by_sms in reversed(writes):
+            start = max(start, end - room[by_sms])
+            room[by_sms] -= end - start
             if start < end:
-                recent.append((start // config.line_bytes, -(-end // config.line_bytes), dirty))
-        for first_line, end_line, dirty in reversed(recent):
-            _deposit(self.l2, self.request, Piece(), first_line, end_line, dirty)
+                recent.append((start // config.line_bytes, -(-end // config.line_bytes), by_sms))
+        for first_line, end_line, by_sms in reversed(recent):
+            _deposit(self.l2, self.request, Piece(), first_line, end_line, by_sms)
 
     def policy_counters(self) -> dict[str, int]:
         return {
@@ -141,8 +143,9 @@ class MemorySystem:
         dram.sectors_per_fetch = max(config.fetch_bytes // timing.sector_bytes, 1)
         dram.is_hashed, dram.keeps_rows_open = config.address_mapping == "hashed", config.page_policy == "open"
         dram.sector_cycles = ns * timing.sector_bytes * config.channels / (config.peak_gb_s * config.efficiency)
+        dram.load_cycles = config.load_window_ns * ns
         dram.slowdown, dram.write_batch = 1.0, config.write_batch
-        for name in ("latency", "t_rcd", "t_rp", "t_rc", "t_rrd", "t_rfc", "t_refi", "turnaround"):
+        for name in ("latency", "t_rcd", "t_rp", "t_rc", "t_rrd", "t_rfc", "t_refi", "turnaround", "queueing"):
             setattr(dram, name, ns * getattr(config, f"{name}_ns"))
 
     def _build_units(self, index: int) -> Array[LoadStoreUnit]:
@@ -150,6 +153,7 @@ class MemorySystem:
         self._unit_timing = shared = LoadStoreTiming(
             gpu=index,
             links=self.links,
+            shapes=Shapes(weights=np.random.default_rng(0).integers(1 << 63, size=WARP_SIZE) | 1),
             tag_banks=timing.l1.tag_banks,
             shared_latency=config.shared_latency_cycles,
             wavefront_latency=config.wavefront_latency_cycles,

@@ -232,14 +232,14 @@ def atomic(l2: L2, request: Request, piece: Piece, repeats: int, at: float) -> t
 
 
 @compiled
-def deposit(l2: L2, request: Request, piece: Piece, is_dirty: bool) -> None:
+def deposit(l2: L2, request: Request, piece: Piece, by_sms: bool) -> None:
     """Puts a whole line in, as a copy does, in no time. What SMs write also stays in the writer's partition."""
     locate(l2, scatter(piece.line >> l2.interleave_shift, l2.slice_count // l2.slices_per_partition), piece)
-    line, home, near, first = piece.line, piece.home, piece.near if is_dirty else piece.home, piece.l2_set
+    line, home, near, first = piece.line, piece.home, piece.near if by_sms else piece.home, piece.l2_set
     request.lookup.address, request.lookup.is_write, request.lookup.is_streaming = (
         line << l2.line_shift,
         1,
-        not is_dirty,
+        not by_sms,
     )
     _drop_copies(l2, home, near, first, line)
     for index in (near, home):
@@ -249,6 +249,6 @@ def deposit(l2: L2, request: Request, piece: Piece, is_dirty: bool) -> None:
             replace(cache, first + way, line)
             held = cache.lines[first + way]
             held.valid, held.is_copied = (1 << l2.sectors_per_line) - 1, near != home
-            held.dirty = held.valid if is_dirty and index == home and l2.writes_back else 0
+            held.dirty = held.valid if index == home and l2.writes_back else 0
         if near == home:
             break

@@ -10,8 +10,6 @@ from mgsim.timing.memory import l1
 from mgsim.timing.memory.coalescer import (
     WORD_BYTES,
     Coalescer,
-    bank_passes,
-    coalesce,
     cover,
     deepest_bank,
     tag_passes,
@@ -19,6 +17,7 @@ from mgsim.timing.memory.coalescer import (
 from mgsim.timing.memory.fetch import FetchedLine, FetchTiming, fetch
 from mgsim.timing.memory.queues import Server, Window, admit, occupy, serve
 from mgsim.timing.memory.request import COMPARE_AND_SWAP, COUNTS_LANES, FLOAT_ATOMIC, Request
+from mgsim.timing.memory.shapes import Shapes, shared_passes, split
 
 CONSTANT_BANK_SHIFT = 20
 COMPARE_AND_SWAP_PASSES = 2
@@ -61,6 +60,7 @@ class LoadStoreTiming(Struct):
     constant_replay: f64
     constants: Annotated[FetchTiming, INLINE]
     texture: TextureTiming
+    shapes: Shapes
     interleaved: Annotated[Access, INLINE]
     coalescer: Annotated[Coalescer, INLINE]
 
@@ -87,19 +87,20 @@ def enter(unit: LoadStoreUnit, now: int, wavefronts: float) -> float:
 
 
 @compiled
-def _shared_passes(coalescer: Coalescer, request: Request, access: Access) -> tuple[int, int]:
+def _shared_passes(timing: LoadStoreTiming, request: Request, access: Access) -> tuple[int, int]:
+    coalescer = timing.coalescer
     if access.nbytes > WIDEST_ACCESS_BYTES:
         passes = count_bits(access.lanes) * -(-access.nbytes // (coalescer.banks * WORD_BYTES))
         return passes, passes
     if access.direction == Direction.ATOMIC and request.flags & COUNTS_LANES:
         return deepest_bank(coalescer, access.addresses, access.lanes, True), 1
-    return bank_passes(coalescer, access)
+    return shared_passes(timing.shapes, coalescer, access)
 
 
 @compiled
 def _shared(unit: LoadStoreUnit, request: Request, access: Access, now: int) -> float:
     timing, traffic = unit.timing, request.traffic
-    passes, ideal = _shared_passes(timing.coalescer, request, access)
+    passes, ideal = _shared_passes(timing, request, access)
     latency = timing.shared_latency
     traffic.shared_requests += 1
     traffic.shared_bank_conflicts += passes - ideal
@@ -153,10 +154,10 @@ def _split(timing: LoadStoreTiming, access: Access) -> int:
             cover(coalescer, access.addresses[lowest_bit(lanes)], access.nbytes)
             lanes &= lanes - 1
         return coalescer.count
-    coalesce(coalescer, access)
-    if access.direction == Direction.ATOMIC or (coalescer.count == 1 and access.nbytes <= WORD_BYTES):
+    passes = split(timing.shapes, coalescer, access)
+    if access.direction == Direction.ATOMIC:
         return coalescer.count
-    return max(bank_passes(coalescer, access)[0], tag_passes(coalescer, timing.tag_banks))
+    return max(passes, tag_passes(coalescer, timing.tag_banks))
 
 
 @compiled

@@ -11,7 +11,7 @@ import numpy as np
 
 from mgsim.config.timing import PIPES, TimingConfig
 from mgsim.isa.costs import Work
-from mgsim.isa.operations import Constant, Operation, storage_of
+from mgsim.isa.operations import Constant, Operation, Source, storage_of
 from mgsim.isa.registry import Effect
 from mgsim.lowering.linking import Program
 from mgsim.lowering.packing import lanes_bytes
@@ -21,6 +21,8 @@ from mgsim.timing.sm.convergence import convergence_points
 from mgsim.timing.sm.state import INLINE_READS, LOOKAHEAD_LINES, MOST_GROUPS, TICKS, Kind, Stall, TimedOp
 
 INSTRUCTION_BYTES = 16
+PROLOGUE_LOADS = 2
+"""The stack pointer, and the descriptor of global memory."""
 WGMMA_ROWS = 64
 WGMMA_LINES_PER_WAVEFRONT = 16
 LOOKAHEAD_OPERATIONS = 16
@@ -55,6 +57,8 @@ class KernelCosts:
 
 def unit_of(operation: Operation) -> str:
     work = operation.cost.work
+    if work == Work.MULTIPLY_WIDE and operation.form.has("hi"):
+        return "multiply_high"
     return "add" if work == Work.ALU and operation.form.mnemonic in ("add", "sub", "addc", "subc") else work.value
 
 
@@ -133,6 +137,33 @@ def _lookahead(program: Program) -> np.ndarray:
     return np.bitwise_or.reduce(np.lib.stride_tricks.sliding_window_view(padded, LOOKAHEAD_OPERATIONS), axis=1)
 
 
+def _forwarded(operations: list[Operation], ops: np.ndarray) -> np.ndarray:
+    """The arithmetic whose result goes to another pipe. The two halves of the FMA pipe count as one."""
+    pipes = np.where(ops["pipe"] == PIPES.index("fma_heavy"), PIPES.index("fma"), ops["pipe"]).tolist()
+    readers: dict[Source, set[int]] = {}
+    for operation, pipe in zip(operations, pipes, strict=True):
+        for source in operation.sources if operation.cost.work != Work.FREE else ():
+            readers.setdefault(source, set()).add(pipe)
+    is_read_elsewhere = [
+        any(readers.get(result, {pipe}) != {pipe} for result in operation.results)
+        for operation, pipe in zip(operations, pipes, strict=True)
+    ]
+    return np.isin(pipes, [PIPES.index("alu"), PIPES.index("fma")]) & is_read_elsewhere
+
+
+def _parameter_loads(program: Program, ops: np.ndarray) -> np.ndarray:
+    """How many values ptxas fetches from the constant bank at each operation: each one, where it is first used."""
+    loads, seen = np.zeros(len(ops), np.int32), set[object]()
+    waiting = PROLOGUE_LOADS
+    for position, operation in enumerate(program.operations):
+        bases = {source.base for source in operation.sources if type(source) is Constant and source.base is not None}
+        waiting += len(bases - seen)
+        seen |= bases
+        if ops["cost"]["issue"][position]:
+            loads[position], waiting = waiting, 0
+    return loads
+
+
 def cost_kernel(program: Program, timing: TimingConfig) -> KernelCosts:
     operations, slots = program.operations, program.registers.slots
     ticks, further = functools.cache(functools.partial(ticks_of, timing)), list[int]()
@@ -163,6 +194,10 @@ def cost_kernel(program: Program, timing: TimingConfig) -> KernelCosts:
         rows.append(row)
     for name in rows[0]:
         ops[name] = [row[name] for row in rows]
+    ops["cost"]["latency"][_forwarded(operations, ops)] += timing.control.forwarding_cycles * TICKS
+    loads = _parameter_loads(program, ops) * ticks("parameter", 1)[0]
+    ops["cost"]["issue"] += loads
+    ops["cost"]["hold"] += loads // TICKS * TICKS
     barriers, (issue, _, latency, _) = convergence_points(program), ticks("converge", 1)
     ops["cost"]["issue"][barriers] += issue
     ops["cost"]["hold"][barriers] += latency

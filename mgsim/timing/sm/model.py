@@ -18,9 +18,10 @@ from mgsim.native import address_of
 from mgsim.native.structs import aligned_copy
 from mgsim.ptx.occupancy import Occupancy
 from mgsim.timing.memory.cache import WORD
+from mgsim.timing.memory.cache_policies import CACHE_POLICIES
 from mgsim.timing.memory.fetch import FetchedLine
 from mgsim.timing.memory.hierarchy import MemorySystem, Shares, set_fetch_timing
-from mgsim.timing.policies import Warps, find_policy
+from mgsim.timing.policies import Lookup, Warps, find_policy
 from mgsim.timing.sm.costs import KernelCosts, cost_kernel, ticks_of
 from mgsim.timing.sm.profile import Profile
 from mgsim.timing.sm.state import Core, Launch, Model, Scheduler, Seat
@@ -28,6 +29,13 @@ from mgsim.timing.state import NEVER
 from mgsim.timing.warp_schedulers import WARP_SCHEDULERS
 
 KERNEL_CODE_SHIFT = 32
+
+
+def check_policies(gpu: GpuConfig) -> None:
+    """So that a wrong name is reported before anything runs."""
+    find_policy(gpu.timing.warp_scheduler, "gpu.timing.warp_scheduler", WARP_SCHEDULERS, Warps)
+    for level in ("l1", "l2"):
+        find_policy(getattr(gpu.timing, level).policy, f"gpu.timing.{level}.policy", CACHE_POLICIES, Lookup)
 
 
 def scoreboard_bytes(spec: LaunchSpec) -> int:
@@ -53,7 +61,7 @@ class SmModel:
             pick=self._policy.decide.address,
             gpu_fence_cycles=round(memory.round_trip_cycles + timing.crossbar.far_latency_cycles),
             service_cycles=round(timing.units[Work.SERVICE].latency_cycles),
-            **vars(control),
+            **{name: cycles for name, cycles in vars(control).items() if name in Model.fields()},
         )
         divide = self.state.narrow_divide
         divide.issue, divide.interval, divide.latency, divide.hold = ticks_of(timing, "divide_64_narrow", 1)

@@ -21,7 +21,7 @@ from mgsim.timing.sm.state import TICKS, Kind, Launch, Stall
 SATURATED_PERCENT = 60
 """If no resource is this busy, the launch is limited by latency."""
 MIX = {
-    "integer": "move add alu multiply multiply_wide multiply_64 divide_32 divide_64 bit_count",
+    "integer": "move add alu multiply multiply_wide multiply_high multiply_64 divide_32 divide_64 bit_count",
     "fp32": "fp32 divide_fp32 sqrt_fp32",
     "fp64": "fp64 divide_fp64 sqrt_fp64",
     "half": "half",
