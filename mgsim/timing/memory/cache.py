@@ -23,6 +23,7 @@ class Line(Struct):
     filling: u8
     dirty: u8
     stored: u8
+    """In an L1, the sectors of the latest store, which later ones can join until `used_at`."""
     is_copied: u8
     """Whether another L2 partition may hold it too."""
 

@@ -80,7 +80,8 @@ def _refresh_delay(dram: Dram, channel: int, at: float) -> float:
 @compiled
 def _typical_wait(dram: Dram, request: Request) -> float:
     """What requests that arrive at random lose to each other, which accounting by quantum does not see."""
-    if (elapsed := request.quantum_start - dram.load_time) > 0:
+    elapsed = request.quantum_start - dram.load_time
+    if elapsed > 0:
         lately = (dram.busy_cycles - dram.busy_cycles_then) * dram.slowdown / (elapsed * dram.channel_count)
         dram.load += (min(lately, 1.0) - dram.load) * min(elapsed / dram.load_cycles, 1.0)
         dram.load_time, dram.busy_cycles_then = request.quantum_start, dram.busy_cycles

@@ -107,12 +107,17 @@ def _miss(l1: L1, request: Request, piece: Piece, sectors: int, at: float) -> fl
 
 
 @compiled
-def _write_through(l1: L1, request: Request, piece: Piece, at: float) -> float:
-    timing, count = l1.timing, count_bits(piece.sectors)
-    is_partial = whole_sectors(piece.words, l1.l2.sectors_per_line) != piece.sectors
-    cycles = max((count + is_partial) * timing.write_sector_cycles, 2 * timing.request_cycles)
-    taken = l2.write(l1.l2, request, piece, _send(l1, request, admit(l1.stores, at), cycles), False)
-    occupy(l1.stores, taken)
+def _write_through(l1: L1, request: Request, piece: Piece, at: float, joined: int) -> float:
+    """`joined` has the sectors of an earlier store that has not left yet, and takes this one along; or else 0."""
+    timing, count = l1.timing, count_bits(piece.sectors & ~joined)
+    cycles = count * timing.write_sector_cycles
+    if not joined:
+        is_partial = whole_sectors(piece.words, l1.l2.sectors_per_line) != piece.sectors
+        cycles = max(cycles + is_partial * timing.write_sector_cycles, 2 * timing.request_cycles)
+        at = admit(l1.stores, at)
+    taken = l2.write(l1.l2, request, piece, _send(l1, request, at, cycles), joined)
+    if not joined:
+        occupy(l1.stores, taken)
     request.traffic.crossbar_write_sectors += count
     request.traffic.written_by = max(request.traffic.written_by, taken + timing.round_trip / 2)
     return taken + timing.round_trip
@@ -136,7 +141,7 @@ def _place(l1: L1, request: Request, piece: Piece, at: float, allocates: bool) -
             old = l1.timing.victim
             old.line, old.sectors, old.words = old_tag & LINE_MASK, victim.dirty, victim.written_words
             l2.locate(l1.l2, l1.partition, old)
-            _write_through(l1, request, old, at)
+            _write_through(l1, request, old, at, 0)
         replace(cache, first + way, tag)
     return first + way, at
 
@@ -170,20 +175,19 @@ def store(l1: L1, request: Request, piece: Piece, at: float, is_private: bool) -
     request.lookup.is_write = 1
     position, at = _place(l1, request, piece, at, timing.allocates_on_write != 0 and not request.flags & SKIPS_L1)
     if position == BYPASS:
-        return _write_through(l1, request, piece, at)
+        return _write_through(l1, request, piece, at, 0)
     held = l1.cache.lines[position]
     request.traffic.l1_hit_sectors += count_bits(piece.sectors & (held.valid | held.stored))
     held.written_words |= piece.words
     held.valid |= piece.sectors if is_private else whole_sectors(held.written_words, l1.l2.sectors_per_line)
-    is_merged = at < held.used_at and not piece.sectors & ~held.stored
-    held.stored |= piece.sectors
+    joined = held.stored if at < held.used_at else 0
+    held.stored = joined | piece.sectors
     if is_private and timing.writes_back:
         held.dirty |= piece.sectors
         return at
-    if is_merged:
-        return l2.write(l1.l2, request, piece, at, True) + timing.round_trip
-    held.used_at = at + timing.merge_cycles
-    return _write_through(l1, request, piece, at)
+    if not joined:
+        held.used_at = max(at, l1.out_free) + timing.merge_cycles
+    return _write_through(l1, request, piece, at, joined)
 
 
 @compiled

@@ -192,14 +192,15 @@ def _modify(
 
 
 @compiled
-def write(l2: L2, request: Request, piece: Piece, at: float, is_merged: bool) -> float:
-    """Gives when the store has been taken. One that was merged with an earlier store takes no turn of its own."""
+def write(l2: L2, request: Request, piece: Piece, at: float, joined: int) -> float:
+    """Gives when the store has been taken. It may travel with an earlier one, whose sectors are `joined`."""
     home, near, first = piece.home, piece.near, piece.l2_set
     request.lookup.is_write = 1
-    if not is_merged:
-        count = count_bits(piece.sectors)
-        partial = count - count_bits(whole_sectors(piece.words, l2.sectors_per_line))
-        cycles = l2.write_request_cycles + count * l2.write_sector_cycles + partial * l2.partial_sector_cycles
+    sectors = piece.sectors & ~joined
+    if sectors:
+        count, partial = count_bits(sectors), count_bits(sectors & ~whole_sectors(piece.words, l2.sectors_per_line))
+        cycles = count * l2.write_sector_cycles + partial * l2.partial_sector_cycles
+        cycles += 0.0 if joined else l2.write_request_cycles
         at = _take_turn(l2.slices[home], request, at, cycles)
         visits = count if near == home else 2 * count
         request.traffic.l2_sectors += visits
