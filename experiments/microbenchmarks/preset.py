@@ -68,7 +68,7 @@ def units(readings: dict[str, float]) -> Iterator[Setting]:
 
 def sm(readings: dict[str, float]) -> Iterator[Setting]:
     arrival = (readings["control.barrier.32_warps"] - readings["control.barrier.1_warps"]) / 31
-    yield "control.barrier_cycles", round(readings["control.barrier.1_warps"] - arrival - 1), "control.barrier"
+    yield "control.barrier_cycles", round(readings["control.barrier.1_warps"] - arrival - 2), "control.barrier"
     yield "control.barrier_arrival_cycles", round(arrival), "control.barrier"
     shared, constant = "shared_memory.load4", "shared_memory.constant"
     hit = readings[f"{shared}.stride_4.latency"]
@@ -116,6 +116,8 @@ def l2(readings: dict[str, float], base: DictConfig, slices: int) -> Iterator[Se
     yield "l2.write_request_cycles", max(one - (four - one) / 3, 0), name
     yield "l2.write_sector_cycles", (four - one) / 3, name
     yield "l2.partial_sector_cycles", max(part - one, 0), name
+    whole_line, word = (readings[f"atomics.add.one_{size}.ns"] for size in ("line", "lane"))
+    yield "l2.atomic_sector_cycles", max(whole_line - word, 0) / 3 * ghz, "atomics.add.one_line"
     for key, name in {"atomic": "atomics.add.one_word", "float_atomic": "atomics.add_float.one_word"}.items():
         yield f"l2.{key}_cycles", readings[f"{name}.ns"] / 32 * ghz, name
 

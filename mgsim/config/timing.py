@@ -103,6 +103,7 @@ class L1Config(CacheConfig):
     miss_queue_entries: int = between(1, 16384)
     stores_in_flight: int = between(1, 16384)
     store_merge_cycles: int = cycles()
+    store_merge_entries: int = between(0, 16384)
 
 
 @dataclass
@@ -143,6 +144,7 @@ class L2Config(CacheConfig):
     write_request_cycles: float = cycles()
     write_sector_cycles: float = cycles()
     partial_sector_cycles: float = cycles()
+    atomic_sector_cycles: float = cycles()
     atomic_cycles: float = cycles()
     float_atomic_cycles: float = cycles()
 
@@ -186,6 +188,7 @@ class DramConfig:
 @dataclass
 class TimingConfig:
     quantum_cycles: int = between(1, 4096)
+    tensor_clock_share: float = between(0.01, 1)
     line_bytes: int = power_of_two(32, 256)
     sector_bytes: int = power_of_two(4, 256)
     warp_scheduler: PolicyConfig = field(default_factory=PolicyConfig)

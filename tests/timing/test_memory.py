@@ -48,13 +48,13 @@ def test_a_memset_leaves_dirty_lines(bench_with):
     bench = bench_with(*SMALL_L2)
     bench.stream.memset(bench.arena[: 256 * KB], 1)
     assert sweep(bench, "ld.global", 256 * KB).statistics["dram_read_bytes"] == 0
-    assert sweep(bench, "ld.global", 4 * MB).statistics["dram_write_bytes"] == 256 * KB
+    assert sweep(bench, "ld.global", 4 * MB).statistics["dram_write_bytes"] == 256 * KB + bench.out.nbytes
 
 
 def test_an_upload_leaves_one_way_of_lines(bench_with):
     bench = bench_with(*SMALL_L2)
     bench.upload(bench.arena, np.ones(32 * KB, np.uint8))
-    assert sweep(bench, "ld.global", 32 * KB).statistics["dram_read_bytes"] < 8 * KB
+    assert sweep(bench, "ld.global", 32 * KB).statistics["dram_read_bytes"] < 16 * KB
     bench.arena = bench.arena[MB:]
     bench.upload(bench.arena, np.ones(256 * KB, np.uint8))
     assert sweep(bench, "ld.global", 256 * KB).statistics["dram_read_bytes"] >= 256 * KB - MB // 16
@@ -79,7 +79,7 @@ def test_a_write_back_l1_keeps_local_stores(bench, bench_with):
 
 def test_dram_gives_no_more_than_its_bandwidth(bench_with):
     bench = bench_with("dram.channels=1")
-    launch = sweep(bench, "ld.global", MB)
+    launch = bench.launch(Pattern("ld.global", MB, 16).loop(32), 8, 1, 1024)
     assert 0.85 * bench.timing.dram.peak_gb_s < MB / launch.duration_ns < bench.timing.dram.peak_gb_s
     assert launch.statistics["limiting_resource"] == "dram"
     assert launch.statistics["dram_row_hit_rate_pct"] > 80

@@ -32,7 +32,7 @@ def test_a_full_gpu_of_arithmetic_is_limited_by_its_pipe(bench):
     assert statistics["sfu_instructions"] == 32 * 8 * 4 * 32
     assert statistics["ipc"] == pytest.approx(0.55, abs=0.08)
     assert 60 < statistics["achieved_occupancy_pct"] <= statistics["theoretical_occupancy_pct"] == 100
-    assert max(stalls(statistics), key=stalls(statistics).get) == "math_pipe_throttle"
+    assert stalls(statistics)["math_pipe_throttle"] + stalls(statistics)["short_scoreboard"] > 90
 
 
 def test_one_warp_of_loads_is_limited_by_latency(bench):

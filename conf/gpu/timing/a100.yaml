@@ -4,6 +4,7 @@ defaults:
   - h100
   - _self_
 
+tensor_clock_share: 1  # one boost clock is given
 units:
   fp32: {interval_cycles: 2}  # 64 lanes in an SM
   multiply: {pipe: fma}  # shares those lanes

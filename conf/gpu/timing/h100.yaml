@@ -78,7 +78,7 @@ units:
     latency_cycles: 53  # tensor.wgmma.n128
     interval_cycles: 2.087  # tensor.wgmma.n128
 control:
-  barrier_cycles: 12  # control.barrier
+  barrier_cycles: 11  # control.barrier
   barrier_arrival_cycles: 2  # control.barrier
 load_store:
   shared_latency_cycles: 23  # shared_memory.load4
@@ -104,6 +104,7 @@ l2:
   write_request_cycles: 0.956  # memory.l2.write
   write_sector_cycles: 0.829  # memory.l2.write
   partial_sector_cycles: 0.263  # memory.l2.write
+  atomic_sector_cycles: 1.041  # atomics.add.one_line
   atomic_cycles: 1.232  # atomics.add.one_word
   float_atomic_cycles: 2.956  # atomics.add_float.one_word
   size_bytes: 52428800  # the driver

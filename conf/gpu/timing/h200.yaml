@@ -78,7 +78,7 @@ units:
     latency_cycles: 53  # tensor.wgmma.n128
     interval_cycles: 2.08  # tensor.wgmma.n128
 control:
-  barrier_cycles: 12  # control.barrier
+  barrier_cycles: 11  # control.barrier
   barrier_arrival_cycles: 2  # control.barrier
 load_store:
   shared_latency_cycles: 23  # shared_memory.load4
@@ -104,6 +104,7 @@ l2:
   write_request_cycles: 0.974  # memory.l2.write
   write_sector_cycles: 0.82  # memory.l2.write
   partial_sector_cycles: 0.286  # memory.l2.write
+  atomic_sector_cycles: 1.018  # atomics.add.one_line
   atomic_cycles: 1.206  # atomics.add.one_word
   float_atomic_cycles: 2.896  # atomics.add_float.one_word
   size_bytes: 62914560  # the driver

@@ -1,6 +1,7 @@
 # The structure of a Hopper GPU. h100.yaml and h200.yaml add the values that are taken from a recording of
 # experiments/microbenchmarks. A dotted name in a comment is a reading of that suite; docs/timing.md explains the keys.
 quantum_cycles: 512  # how long one SM runs before the next does
+tensor_clock_share: 0.91  # kernels that use the tensor cores run at 1,800 MHz: tests/silicon/workloads/counters.csv
 line_bytes: 128  # CUDA programming guide
 sector_bytes: 32  # CUDA programming guide
 
@@ -107,6 +108,7 @@ l1:
   tag_banks: 4  # l1.hit4.stride_132
   miss_queue_entries: 1024  # l1.dram4.stride_128
   stores_in_flight: 64  # assumed
+  store_merge_entries: 16  # lines that wait for further stores; atomics.store.random_4_kb
   store_merge_cycles: 24  # atomics.store.one_lane
 
 texture:

@@ -4,6 +4,7 @@ defaults:
   - h100
   - _self_
 
+tensor_clock_share: 1  # one boost clock is given
 units:
   half: {interval_cycles: 2}  # 128 results a cycle
   fp64: {latency_cycles: 64, interval_cycles: 64}  # 2 lanes in an SM

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from mgsim.native import Array, Struct, address_of, call, compiled, f32, f64, i64, prefetch, u8, u32, view
+from mgsim.native import Array, Struct, address_of, call, compiled, f32, f64, i64, prefetch, u8, u16, u32, view
 from mgsim.native.structs import CACHE_LINE_BYTES
 from mgsim.timing.policies import BYPASS, MISS, Lookup
 
@@ -19,6 +19,7 @@ class Line(Struct):
     used_at: f64
     fill_cycles: f32
     written_words: u32
+    store_number: u16
     valid: u8
     filling: u8
     dirty: u8

@@ -126,6 +126,7 @@ class MemorySystem:
             write_request_cycles=cycle * config.write_request_cycles,
             write_sector_cycles=cycle * config.write_sector_cycles,
             partial_sector_cycles=cycle * config.partial_sector_cycles,
+            atomic_sector_cycles=cycle * config.atomic_sector_cycles,
             atomic_cycles=cycle * config.atomic_cycles,
             float_atomic_cycles=cycle * config.float_atomic_cycles,
             coalescing_cycles=crossbar.coalescing_cycles,
@@ -178,6 +179,7 @@ class MemorySystem:
             write_sector_cycles=timing.sector_bytes / crossbar.write_bytes_per_cycle,
             port_buffer=crossbar.port_buffer_cycles,
             merge_cycles=timing.l1.store_merge_cycles,
+            merge_entries=timing.l1.store_merge_entries,
             writes_back=timing.l1.write_policy == "back",
             allocates_on_write=timing.l1.write_allocate,
         )

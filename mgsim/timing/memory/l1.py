@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from mgsim.native import INLINE, Struct, address_of, compiled, count_bits, f64, i64, prefetch
+from mgsim.native import INLINE, Struct, address_of, compiled, count_bits, f64, i64, prefetch, u16
 from mgsim.timing.memory import l2
 from mgsim.timing.memory.cache import Cache, choose, fill, find, first_way, prefetch_set, replace
 from mgsim.timing.memory.coalescer import Piece, whole_sectors
@@ -32,6 +32,7 @@ class L1Timing(Struct):
     write_sector_cycles: f64
     port_buffer: f64
     merge_cycles: f64
+    merge_entries: i64
     writes_back: i64
     allocates_on_write: i64
     victim: Annotated[Piece, INLINE]
@@ -46,6 +47,7 @@ class L1(Struct):
     sm: i64
     partition: i64
     epoch: i64
+    store_number: u16
     free: f64
     """When the pipeline, which shared memory uses too, can take the next wavefront."""
     out_free: f64
@@ -180,13 +182,15 @@ def store(l1: L1, request: Request, piece: Piece, at: float, is_private: bool) -
     request.traffic.l1_hit_sectors += count_bits(piece.sectors & (held.valid | held.stored))
     held.written_words |= piece.words
     held.valid |= piece.sectors if is_private else whole_sectors(held.written_words, l1.l2.sectors_per_line)
-    joined = held.stored if at < held.used_at else 0
+    is_buffered = at < held.used_at and l1.store_number - held.store_number & 0xFFFF < timing.merge_entries
+    joined = held.stored if is_buffered else 0
     held.stored = joined | piece.sectors
     if is_private and timing.writes_back:
         held.dirty |= piece.sectors
         return at
     if not joined:
-        held.used_at = max(at, l1.out_free) + timing.merge_cycles
+        l1.store_number += 1
+        held.used_at, held.store_number = max(at, l1.out_free) + timing.merge_cycles, l1.store_number
     return _write_through(l1, request, piece, at, joined)
 
 

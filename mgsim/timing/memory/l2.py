@@ -53,6 +53,7 @@ class L2(Struct):
     write_request_cycles: f64
     write_sector_cycles: f64
     partial_sector_cycles: f64
+    atomic_sector_cycles: f64
     atomic_cycles: f64
     float_atomic_cycles: f64
     coalescing_cycles: f64
@@ -217,7 +218,8 @@ def atomic(l2: L2, request: Request, piece: Piece, repeats: int, at: float) -> t
     """Gives when the home has taken it, and when its result is there. `repeats` lanes at most share a word."""
     home, near, first = piece.home, piece.near, piece.l2_set
     slice, count = l2.slices[home], count_bits(piece.sectors)
-    cycles = (count + repeats - 1) * l2.atomic_cycles * (2 if request.flags & COMPARE_AND_SWAP and count > 1 else 1)
+    cycles = repeats * l2.atomic_cycles + (count - 1) * l2.atomic_sector_cycles
+    cycles *= 2 if request.flags & COMPARE_AND_SWAP and count > 1 else 1
     if request.flags & FLOAT_ATOMIC and (repeats > 1 or slice.last_atomic_line == piece.line):
         cycles = max(cycles, repeats * l2.float_atomic_cycles)
     slice.last_atomic_line = piece.line

@@ -54,6 +54,10 @@ class KernelCosts:
     units: np.ndarray
     """Each operation's class, by its key under `gpu.timing.units`."""
 
+    @functools.cached_property
+    def uses_tensor_cores(self) -> bool:
+        return bool(np.isin(self.units, (Work.TENSOR, Work.TENSOR_ASYNC)).any())
+
 
 def unit_of(operation: Operation) -> str:
     work = operation.cost.work

@@ -81,6 +81,7 @@ class SmModel:
             lookahead=costs.lookahead,
             grid_id=running.grid.id,
             stream=stream,
+            stretch=1 / self._gpu.timing.tensor_clock_share - 1 if costs.uses_tensor_cores else 0,
             frame_bytes=round_up(WARP_SIZE * running.grid.local_bytes, self._gpu.timing.line_bytes),
         )
         return Profile(self._gpu, running, occupancy, costs, launch, ops, self.policy_counters)

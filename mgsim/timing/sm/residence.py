@@ -143,7 +143,7 @@ def retire(gpu: Gpu, sm: Sm, scheduler: Scheduler, position: int, now: int) -> N
     end = max(now + 1, seat.loads_done, seat.copies.done)
     launch.warp_cycles += end - seat.seated_at
     launch.stalls[Stall.DRAIN] += end - now - 1
-    tenant.wake = max(tenant.wake, end)
+    tenant.wake = max(tenant.wake, end + int(launch.stretch * (end - seat.seated_at)))
     _vacate(scheduler, position)
     if seat.warp.block.live_warps:
         give_back_warps(gpu, sm, seat.tenant, 1, now)

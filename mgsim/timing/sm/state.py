@@ -107,6 +107,8 @@ class Launch(Struct):
     """For each operation, a bit for each of the host's cache lines of registers that the next few touch."""
     grid_id: i64
     stream: i64
+    stretch: f64
+    """The share by which its warps last longer, if it lowers the clock."""
     frame_bytes: i64
     """The local memory of one warp."""
     warp_cycles: i64
