@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SILICON, DOCS = ROOT / "tests" / "silicon", ROOT / "docs"
 sys.path.insert(0, str(SILICON))
 
-from check import judge  # noqa: E402
+from check import judge, summarise  # noqa: E402
 from harness import find_cases  # noqa: E402
 
 FAR_OFF = 0.35
@@ -49,8 +49,11 @@ class Result(NamedTuple):
 
 def run(name: str) -> Iterator[Result]:
     suite = SUITES[name]
+    options = argparse.Namespace(gpu=suite.gpu, mode="timing", override=[], min_right=100, min_speed=0)
+    options.max_time = options.max_timeline = None
+    verdicts = []
     for case in find_cases(SILICON, [suite.pattern], suite.gpu):
-        verdict = judge(case, argparse.Namespace(gpu=suite.gpu, mode="timing", override=[]))
+        verdicts.append(verdict := judge(case, options))
         if verdict.problems:
             sys.exit(f"{case.name} is wrong: {verdict.problems[0]}")
         print(name, case.name, flush=True)
@@ -60,6 +63,7 @@ def run(name: str) -> Iterator[Result]:
             yield Result(
                 name, f"{case.name.rpartition('/')[2]}: {launch}", round(measured), round(measured * (1 + error))
             )
+    print(name, summarise(verdicts, options)[0], flush=True)
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:

@@ -29,6 +29,9 @@ class Line(Struct):
     """Whether another L2 partition may hold it too."""
 
 
+LINE_BYTES = Line.sizeof()
+
+
 class Ranks(Struct):
     first: Annotated[Array[i64], 1]
 
@@ -70,10 +73,24 @@ def first_way(cache: Cache, index: int) -> int:
 
 @compiled
 def prefetch_set(cache: Cache, first: int) -> None:
-    """The host would otherwise miss in its own caches for the tags, then the ranks, then the line."""
-    for way in range(first, first + cache.ways, CACHE_LINE_BYTES // WORD):
-        prefetch(address_of(cache.tags) + WORD * way)
-        prefetch(address_of(cache.ranks) + WORD * way)
+    """This and the next two are for speed only: they have the host overlap the misses in its own caches."""
+    prefetch_bytes(address_of(cache.tags) + WORD * first, WORD * cache.ways)
+    prefetch_bytes(address_of(cache.ranks) + WORD * first, WORD * cache.ways)
+
+
+@compiled
+def prefetch_bytes(start: int, nbytes: int) -> None:
+    for address in range(start, start + nbytes, CACHE_LINE_BYTES):
+        prefetch(address)
+
+
+@compiled
+def prefetch_line(cache: Cache, first: int, tag: int) -> bool:
+    """Gives whether the cache holds it."""
+    way = find(cache, first, tag)
+    if way != MISS:
+        prefetch(address_of(cache.lines[first + way]))
+    return way != MISS
 
 
 @compiled

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from mgsim.native import INLINE, Struct, address_of, compiled, count_bits, f64, i64, prefetch, u16
+from mgsim.native import INLINE, Struct, compiled, count_bits, f64, i64, u16
 from mgsim.timing.memory import l2
-from mgsim.timing.memory.cache import Cache, choose, fill, find, first_way, prefetch_set, replace
+from mgsim.timing.memory.cache import Cache, choose, fill, find, first_way, prefetch_line, prefetch_set, replace
 from mgsim.timing.memory.coalescer import Piece, whole_sectors
 from mgsim.timing.memory.queues import Window, admit, occupy
 from mgsim.timing.memory.request import SKIPS_L1, Request
@@ -47,6 +47,8 @@ class L1(Struct):
     sm: i64
     partition: i64
     epoch: i64
+    lookups: i64
+    """Since the start of its latest quantum."""
     store_number: u16
     free: f64
     """When the pipeline, which shared memory uses too, can take the next wavefront."""
@@ -77,10 +79,8 @@ def locate(l1: L1, piece: Piece) -> None:
 
 @compiled
 def look_ahead(l1: L1, piece: Piece, is_load: bool) -> None:
-    way = find(l1.cache, piece.l1_set, piece.line | l1.epoch)
-    if way != MISS:
-        prefetch(address_of(l1.cache.lines[piece.l1_set + way]))
-    if way == MISS or not is_load:
+    l1.lookups += 1
+    if not prefetch_line(l1.cache, piece.l1_set, piece.line | l1.epoch) or not is_load:
         l2.locate(l1.l2, l1.partition, piece)
 
 

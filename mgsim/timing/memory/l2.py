@@ -8,15 +8,18 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from mgsim.native import INLINE, Array, Struct, compiled, count_bits, f64, i64
+from mgsim.native import INLINE, Array, Struct, address_of, compiled, count_bits, f64, i64
 from mgsim.timing.memory import dram
 from mgsim.timing.memory.cache import (
+    LINE_BYTES,
     Cache,
     choose,
     deal,
     fill,
     find,
     first_way,
+    prefetch_bytes,
+    prefetch_line,
     prefetch_set,
     replace,
     scatter,
@@ -69,6 +72,19 @@ def locate(l2: L2, partition: int, piece: Piece) -> None:
     piece.l2_set = first_way(l2.slices[home].cache, index)
     prefetch_set(l2.slices[piece.near].cache, piece.l2_set)
     prefetch_set(l2.slices[home].cache, piece.l2_set)
+
+
+@compiled
+def look_ahead(l2: L2, piece: Piece, is_alone: bool) -> None:
+    """Speed only. With other lines to overlap with, it pays to wait for the tags and fetch one line of the set."""
+    for index in (piece.near, piece.home):
+        cache = l2.slices[index].cache
+        if is_alone:
+            prefetch_bytes(address_of(cache.lines[piece.l2_set]), cache.ways * LINE_BYTES)
+        else:
+            prefetch_line(cache, piece.l2_set, piece.line)
+        if piece.near == piece.home:
+            break
 
 
 @compiled

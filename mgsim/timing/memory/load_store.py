@@ -6,7 +6,7 @@ from typing import Annotated
 
 from mgsim.isa.state import LOCAL_WINDOW, WARP_SIZE, WIDEST_ACCESS_BYTES, Access, Direction, Space
 from mgsim.native import INLINE, Array, Struct, compiled, count_bits, f64, i64, lowest_bit
-from mgsim.timing.memory import l1
+from mgsim.timing.memory import l1, l2
 from mgsim.timing.memory.coalescer import (
     WORD_BYTES,
     Coalescer,
@@ -195,6 +195,19 @@ def _repeats(request: Request, access: Access, lanes: int, words: int, is_alone:
 
 
 @compiled
+def _locate(unit: LoadStoreUnit, access: Access) -> None:
+    """Each step waits for what the one before has prefetched, so it goes over all the lines before the next does."""
+    coalescer = unit.timing.coalescer
+    for position in range(coalescer.count):
+        l1.locate(unit.l1, coalescer.pieces[position])
+    for position in range(coalescer.count):
+        l1.look_ahead(unit.l1, coalescer.pieces[position], access.direction == Direction.LOAD)
+    for position in range(coalescer.count):
+        if coalescer.pieces[position].home != l1.UNKNOWN:
+            l2.look_ahead(unit.l1.l2, coalescer.pieces[position], coalescer.count == 1)
+
+
+@compiled
 def _cached(unit: LoadStoreUnit, request: Request, access: Access, now: int, is_local: bool) -> float:
     timing, coalescer = unit.timing, unit.timing.coalescer
     passes = _split(timing, access)
@@ -202,10 +215,7 @@ def _cached(unit: LoadStoreUnit, request: Request, access: Access, now: int, is_
     start = enter(unit, now, passes)
     if not is_local and access.owner != timing.gpu:
         return _remote(unit, request, access, start)
-    for position in range(coalescer.count):
-        l1.locate(unit.l1, coalescer.pieces[position])
-    for position in range(coalescer.count):
-        l1.look_ahead(unit.l1, coalescer.pieces[position], access.direction == Direction.LOAD)
+    _locate(unit, access)
     done = start + unit.l1.timing.latency + (passes - 1) * timing.wavefront_latency
     for position in range(coalescer.count):
         piece = coalescer.pieces[position]
