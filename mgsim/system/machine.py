@@ -21,7 +21,7 @@ from mgsim.system.operation import Operation
 from mgsim.system.pacer import Pacer
 from mgsim.system.pinned import PinnedMemory
 from mgsim.timing.admission import AbstractWork, placement_policy
-from mgsim.timing.sm.model import check_policies
+from mgsim.timing.sm.model import check_names
 
 MUCH_DATA_BYTES = 512 << 20
 
@@ -31,7 +31,7 @@ class Machine:
         self.config, self.output_dir = config, output_dir
         for gpu in (config.gpu, *config.gpus.values()):
             placement_policy(gpu)
-            check_policies(gpu)
+            check_names(gpu)
         self.env = simpy.Environment()
         self.memory = AddressSpace()
         self.pinned = PinnedMemory(self.memory)

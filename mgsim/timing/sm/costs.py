@@ -26,6 +26,8 @@ PROLOGUE_LOADS = 2
 WGMMA_ROWS = 64
 WGMMA_LINES_PER_WAVEFRONT = 16
 LOOKAHEAD_OPERATIONS = 16
+UNITS = frozenset((*Work, "add", "multiply_high", "divide_64_narrow", "converge", "parameter"))
+"""The keys of `gpu.timing.units`: the classes of work, and those that this file tells apart within them."""
 _KINDS = {
     Work.FREE: Kind.FREE,
     Work.MEMORY: Kind.MEMORY,

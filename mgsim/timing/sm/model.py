@@ -22,7 +22,7 @@ from mgsim.timing.memory.cache_policies import CACHE_POLICIES
 from mgsim.timing.memory.fetch import FetchedLine
 from mgsim.timing.memory.hierarchy import MemorySystem, Shares, set_fetch_timing
 from mgsim.timing.policies import Lookup, Warps, find_policy
-from mgsim.timing.sm.costs import KernelCosts, cost_kernel, ticks_of
+from mgsim.timing.sm.costs import UNITS, KernelCosts, cost_kernel, ticks_of
 from mgsim.timing.sm.profile import Profile
 from mgsim.timing.sm.state import Core, Launch, Model, Scheduler, Seat
 from mgsim.timing.state import NEVER
@@ -31,8 +31,10 @@ from mgsim.timing.warp_schedulers import WARP_SCHEDULERS
 KERNEL_CODE_SHIFT = 32
 
 
-def check_policies(gpu: GpuConfig) -> None:
-    """So that a wrong name is reported before anything runs."""
+def check_names(gpu: GpuConfig) -> None:
+    """So that a wrong name of a policy or a class of work is reported before anything runs."""
+    for name in sorted(UNITS ^ gpu.timing.units.keys()):
+        raise ConfigError(f"gpu.timing.units.{name} " + ("is required" if name in UNITS else "is no class of work"))
     find_policy(gpu.timing.warp_scheduler, "gpu.timing.warp_scheduler", WARP_SCHEDULERS, Warps)
     for level in ("l1", "l2"):
         find_policy(getattr(gpu.timing, level).policy, f"gpu.timing.{level}.policy", CACHE_POLICIES, Lookup)
@@ -48,8 +50,6 @@ class SmModel:
         self.memory = memory = MemorySystem(gpu, index, num_gpus)
         self._gpu, self._share = gpu, Shares()
         timing, control, limits = gpu.timing, gpu.timing.control, gpu.limits
-        for name in sorted({*Work} - timing.units.keys()):
-            raise ConfigError(f"gpu.timing.units.{name} is required")
         self._policy = find_policy(timing.warp_scheduler, "gpu.timing.warp_scheduler", WARP_SCHEDULERS, Warps)
         self._policy_states = self._policy.states(gpu.num_sms * limits.schedulers_per_sm, timing.warp_scheduler)
         self._kernels: weakref.WeakKeyDictionary[Program, tuple[KernelCosts, np.ndarray]] = weakref.WeakKeyDictionary()
