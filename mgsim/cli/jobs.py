@@ -28,6 +28,7 @@ from mgsim.cli.progress import showing_progress
 from mgsim.config.compose import MACHINE_KEYS
 from mgsim.errors import ConfigError, Error
 from mgsim.report.files import FINDINGS, FORMAT_VERSION, PAGE, SUMMARY
+from mgsim.report.stored_runs import numbers_in
 from mgsim.scenario import Recorder
 from mgsim.scenario.mistakes import unknown
 
@@ -185,15 +186,7 @@ def _outcome(job: Job, remark: str = "") -> Outcome:
 
 
 def _figure(summary: dict[str, Any], key: str) -> float:
-    figures = dict(_numbers(summary, ""))
+    figures = dict(numbers_in(summary))
     if key not in figures:
         raise ConfigError(unknown("objective", str(key), figures).message)
     return float(figures[key])
-
-
-def _numbers(values: dict[str, Any], prefix: str) -> Iterator[tuple[str, float]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _numbers(value, f"{prefix}{key}.")
-        elif isinstance(value, int | float):
-            yield prefix + key, value

@@ -80,7 +80,7 @@ def _read(folder: Path, name: str) -> StoredRun:
     except (OSError, UsageError) as error:
         summary = {"status": "unreadable", "error": str(error)}
     status, overrides = summary.get("status", "ok"), summary.get("overrides") or _hydra_overrides(folder)
-    numbers = _numbers({key: value for key, value in summary.items() if key not in _NOT_METRICS}, "")
+    numbers = numbers_in({key: value for key, value in summary.items() if key not in _NOT_METRICS}, "")
     metrics = dict(numbers) if status in _RAN_TO_THE_END else {}
     return StoredRun(name, folder, status, summary.get("error"), dict(map(setting, overrides)), metrics)
 
@@ -91,9 +91,9 @@ def _hydra_overrides(folder: Path) -> list[str]:
     return []
 
 
-def _numbers(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, float]]:
+def numbers_in(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
     for key, value in values.items():
         if isinstance(value, dict):
-            yield from _numbers(value, f"{prefix}{key}.")
+            yield from numbers_in(value, f"{prefix}{key}.")
         elif isinstance(value, int | float):
             yield prefix + key, value

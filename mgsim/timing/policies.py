@@ -5,11 +5,11 @@ A policy is one function. Its first parameter is a `Struct` of its own, of which
 
 from __future__ import annotations
 
-import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+from mgsim.config.plugins import import_named
 from mgsim.config.timing import PolicyConfig
 from mgsim.errors import ConfigError
 from mgsim.native import Array, Entry, Struct, i64
@@ -82,7 +82,7 @@ def policy(*, counters: Sequence[str] = (), **parameters: float) -> Callable[[Ca
 
 def find_policy(config: PolicyConfig, key: str, own: Mapping[str, Policy], sees: type[Struct]) -> Policy:
     try:
-        found = own.get(config.name) or pkgutil.resolve_name(config.name)
+        found = own.get(config.name) or import_named(config.name)
     except (ImportError, AttributeError, ValueError) as error:
         choices = ", ".join(own)
         raise ConfigError(f"{key}.name must be one of {choices}, or a policy that can be imported: {error}") from None

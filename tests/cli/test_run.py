@@ -9,6 +9,7 @@ import yaml
 
 import mgsim
 from mgsim.cli import progress
+from mgsim.config import CONF_DIR
 
 OVERLAP = "run scenario=overlap num_gpus=2 scenario.chunk_elements=500"
 
@@ -17,7 +18,7 @@ def outputs(folder):
     return {file.name: file.read_bytes() for file in Path(folder).iterdir() if file.is_file()}
 
 
-def test_two_processes_write_the_same_bytes(mgsim_command):
+def test_two_processes_write_the_same_bytes(mgsim_command, summary):
     assert "Expectations: 9 of 9 hold" in mgsim_command(f"{OVERLAP} hydra.run.dir=first").out
     environment = {**os.environ, "PYTHONPATH": str(Path(mgsim.__file__).parents[1])}
     subprocess.run(
@@ -25,6 +26,7 @@ def test_two_processes_write_the_same_bytes(mgsim_command):
     )
     assert {"summary.json", "operations.csv", "kernels.csv", "trace.json"} <= outputs("first").keys()
     assert outputs("first") == outputs("second")
+    assert summary("first")["warp_instructions"] > 0
 
 
 def test_a_run_keeps_what_it_came_from(mgsim_command, summary):
@@ -106,6 +108,19 @@ def test_hydra_never_reads_a_scenario(mgsim_command):
     Path("conf/scenario/odd.yaml").write_text(f"# @package _global_\nversion: 1\n{callback}\n")
     assert "odd.yaml:3: unknown key of a scenario: 'hydra'" in mgsim_command("run scenario=odd").err
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("key", ["collectives.algorithms.ring", "gpu.timing.scheduler.name"])
+def test_a_word_in_a_scenarios_machine_imports_nothing(mgsim_command, monkeypatch, tmp_path, key):
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("beside.py").write_text("open('ran', 'w').close()")
+    Path("own.yaml").write_text(
+        f"version: 1\nmachine: {{num_gpus: 2, {key}: beside}}\nbuffers: {{x: {{shape: 4}}}}\n"
+        f"modules: {{m: {CONF_DIR}/scenario/kernels/heat.ptx}}\n"
+        "steps: [{all_reduce: x}, {launch: heat, grid: 1, block: 1, args: [x, x, 0, 0]}]"
+    )
+    ran = mgsim_command("run scenario_file=own.yaml")
+    assert ran.status == 2 and "imported" in ran.err and not Path("ran").exists(), ran.err
 
 
 def test_the_command_line_overrides_a_scenarios_machine(mgsim_command):

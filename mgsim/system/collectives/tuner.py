@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import math
-import pkgutil
 from collections import defaultdict
 from dataclasses import dataclass
 
 from mgsim.config.collectives import CollectivesConfig, ProtocolConfig
+from mgsim.config.plugins import import_named
 from mgsim.errors import ConfigError
 from mgsim.system.collectives.algorithms import Algorithm, Schedule
 from mgsim.system.collectives.group import Group
@@ -107,7 +107,7 @@ class Tuner:
 
 def _make(name: str, target: str) -> Algorithm:
     try:
-        algorithm: Algorithm = pkgutil.resolve_name(target)()
+        algorithm: Algorithm = import_named(target)()
     except (ImportError, AttributeError, ValueError) as error:
         raise ConfigError(f"collectives.algorithms.{name}: {target} is not a class that can be imported") from error
     if not hasattr(algorithm, "schedule"):
