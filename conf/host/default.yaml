@@ -20,3 +20,11 @@ callback_latency_ns: 37180  # of the driver's callback thread; measured there an
 # Pageable memory
 staging_buffer_bytes: 2097152  # an upload up to this size returns without waiting for its stream
 staging_gb_s: 7.9  # the host's copying to and from the driver's pinned buffers
+
+# From experiments/driver_costs.cu on an H100. The time on the links comes on top.
+graph_launch_ns: 1680  # what launching a graph costs the calling thread, whatever its size
+prefetch_ns: 12000  # for a prefetch of managed memory that has pages to move
+gpu_faults_ns: 160000  # for a kernel that touches any managed page that is elsewhere
+gpu_fault_page_ns: 7000  # and for each such page of 64 KB
+host_faults_ns: 22000  # the same for the host
+host_fault_page_ns: 14500

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections import Counter, defaultdict, deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +15,9 @@ from mgsim.lowering.layout import round_up
 from mgsim.native import Array, address_of, reserve
 
 HOST = -1
+MANAGED = -2
+"""The owner of memory that every GPU addresses as its own."""
+MANAGED_PAGE_BYTES = 64 << 10
 MOST_GPUS = 1024
 FIRST_ADDRESS = 0x2000 << 32
 GUARD_BYTES = 512
@@ -37,7 +41,7 @@ class Allocation:
     is_freed: bool = False
 
     def __str__(self) -> str:
-        where = "the host" if self.owner == HOST else f"GPU {self.owner}"
+        where = {HOST: "the host", MANAGED: "the host and every GPU"}.get(self.owner, f"GPU {self.owner}")
         return f"{self.name or 'an allocation'} ({self.nbytes} bytes at {self.address:#x} on {where})"
 
     def distance_to(self, address: int) -> int:
@@ -63,14 +67,22 @@ class AddressSpace:
         self.regions = self._table.regions
 
     def allocate(
-        self, nbytes: int, owner: int, name: str = "", alignment: int = 512, backed: bool = True
+        self,
+        nbytes: int,
+        owner: int,
+        name: str = "",
+        alignment: int = 512,
+        backed: bool = True,
+        backing: Callable[[int, int], np.ndarray] | None = None,
     ) -> Allocation:
+        """`backing` gives the bytes for an address and a size, in place of new ones."""
         address = round_up(self._next_address, max(alignment, LARGE_BYTES if nbytes >= LARGE_BYTES else 1))
         if address + nbytes > SHARED_WINDOW:
             raise OutOfMemoryError(f"no room for {nbytes} more bytes in the address space")
         try:
             padded = round_up(nbytes, WIDEST_ACCESS_BYTES)  # for a tolerated store that runs over the end
-            data = reserve(padded, nbytes <= DENSE_BYTES)[:nbytes] if backed else None
+            data = reserve(padded, nbytes <= DENSE_BYTES)[:nbytes] if backed and not backing else None
+            data = backing(address, nbytes) if backing else data
             allocation = Allocation(address, nbytes, owner, name, data)
         except OSError as error:
             raise OutOfMemoryError(f"the host cannot reserve {nbytes} bytes: {error.strerror}") from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 
 from mgsim.config import MachineConfig
@@ -18,7 +19,15 @@ SMALLEST_ALIGNMENT = 256
 
 
 class LoadedModule:
-    def __init__(self, program: ptx.Module, memory: AddressSpace, gpu: int, config: MachineConfig) -> None:
+    def __init__(
+        self,
+        program: ptx.Module,
+        memory: AddressSpace,
+        gpu: int,
+        config: MachineConfig,
+        placed: Mapping[str, Allocation] | None = None,
+    ) -> None:
+        """`placed` has the storage of the global variables that are not to get their own."""
         self.program, self.memory, self.gpu, self.config = program, memory, gpu, config
         defined = [variable for variable in program.variables.values() if variable.nbytes and not variable.is_extern]
         self._constants = lay_out(variable for variable in defined if variable.space == "const")
@@ -27,7 +36,9 @@ class LoadedModule:
         needed = self._constants.end + sum(variable.nbytes for variable in in_global)
         if needed > config.gpu.memory_bytes - memory.used_bytes(gpu):
             raise OutOfMemoryError(f"the variables of {program.file} take {needed} bytes, more than GPU {gpu} has free")
-        self._globals = {variable: self._allocate(variable) for variable in in_global}
+        self._globals = {
+            variable: (placed or {}).get(variable.name) or self._allocate(variable) for variable in in_global
+        }
         self.constant_bank = memory.allocate(self._constants.end, gpu, f"the constants of {program.file}")
         # It holds no data: it only gives each function an address that nothing else has.
         self._code = memory.allocate(FUNCTION_SPACING * len(program.functions), gpu, CODE, backed=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mgsim.core.memory import FIRST_ADDRESS, HOST
+from mgsim.core.memory import FIRST_ADDRESS, HOST, MANAGED, MANAGED_PAGE_BYTES
 from mgsim.core.outbox import detour, send
 from mgsim.isa.state import (
     LOCAL_WINDOW,
@@ -43,6 +43,10 @@ def resolve(op: Op, warp: Warp, mask: int, named_space: int, direction: int, nby
                 region = _region_before(port.regions, address, region)
             pointer = address + region.host_offset if _holds(region, address, nbytes) else NOWHERE
             owner = region.owner
+            if owner == MANAGED:
+                owner = port.gpu
+                if pointer != NOWHERE:
+                    _touch(region, owner, address)
         else:
             pointer = _in_window(warp, lane, space, address, nbytes)
         problem = _problem(port, space, direction, pointer, owner, address & low_bits)
@@ -80,6 +84,12 @@ def specific(space: int, address: int) -> tuple[int, int]:
             return Space.GLOBAL, address
         space, address = Space.CLUSTER, offset
     return Space.SHARED if space == Space.CLUSTER and address <= OFFSET_BITS else space, address
+
+
+@compiled
+def _touch(region: Region, gpu: int, address: int) -> None:
+    pages = (region.nbytes + MANAGED_PAGE_BYTES - 1) // MANAGED_PAGE_BYTES
+    region.touches[gpu * pages + (address - region.start) // MANAGED_PAGE_BYTES] = 1
 
 
 @compiled

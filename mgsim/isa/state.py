@@ -98,6 +98,8 @@ class Region(Struct):
     host_offset: i64
     """Added to an address in the region, it gives the host's address."""
     owner: i64
+    touches: Array[u8]
+    """For managed memory, a row for each GPU: whether it has touched each page."""
 
 
 class Op(Struct):

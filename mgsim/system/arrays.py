@@ -142,12 +142,13 @@ class DeviceArray:
         except (TypeError, ValueError) as error:
             raise UsageError(f"cannot write to {self!r}: {error}") from None
 
-    def free(self) -> None:
-        """Waits for the work already issued to the device, and frees the allocation that starts here."""
+    def free(self, *, wait: bool = True) -> None:
+        """Frees the allocation that starts here, after waiting for the work already issued to the device."""
         self._live()
         if self.ptr not in self.device._allocations:
             raise UsageError(f"{self!r} cannot be freed: it is not the start of an array that the device allocated")
-        self._wait_for_users()
+        if wait:
+            self._wait_for_users()
         del self.device._allocations[self.ptr]
         self.device._memory.free(self._allocation)
 

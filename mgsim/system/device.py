@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from mgsim import ptx
 from mgsim.config import GpuConfig
-from mgsim.core.memory import Allocation
+from mgsim.core.memory import MANAGED, Allocation
 from mgsim.errors import OutOfMemoryError, UsageError
 from mgsim.system.arrays import DeviceArray, checked_dtype, checked_shape, host_array
 from mgsim.system.copies import LinkCopy, Side, side_of
@@ -52,12 +54,18 @@ class Device:
             raise UsageError(f"load_module takes a path, not a {type(path).__name__}; load_image takes contents")
         return Module(self, ptx.load(os.fspath(path), self._gpu.machine_config))
 
-    def load_image(self, image: str | bytes, name: str = "image.ptx") -> Module:
-        """As `load_module`, from a file's contents. `name` stands for the file."""
+    def load_image(
+        self, image: str | bytes, name: str = "image.ptx", *, managed: Mapping[str, np.ndarray] | None = None
+    ) -> Module:
+        """As `load_module`, from a file's contents. `name` stands for the file.
+
+        `managed` gives global variables, by name, an array from `managed_empty` as their storage.
+        """
         if not isinstance(image, str | bytes):
             raise UsageError(f"load_image takes text or bytes, not a {type(image).__name__}")
         data = image.encode() if isinstance(image, str) else image
-        return Module(self, ptx.load_image(data, name, self._gpu.machine_config))
+        placed = {key: self._gpu.machine.managed.holding(array).allocation for key, array in (managed or {}).items()}
+        return Module(self, ptx.load_image(data, name, self._gpu.machine_config), placed)
 
     def empty(self, shape: Any, dtype: Any, *, backed: bool = True, name: str = "") -> DeviceArray:
         """Costs no host memory until it is written. If not `backed`, it has no data, and is only timed in copies."""
@@ -115,7 +123,7 @@ class Device:
         """A view of this device's memory at an address. `strides`, in bytes as NumPy's, make it pitched."""
         ptr, shape = whole(ptr, "a pointer"), checked_shape(shape)
         allocation = self._memory.find(ptr) or self._allocations.get(ptr)
-        if allocation is None or allocation.owner != self.index:
+        if allocation is None or allocation.owner not in (self.index, MANAGED):
             raise UsageError(f"{ptr:#x} is not in the allocated memory of GPU {self.index}")
         if strides is not None and len(strides := checked_shape(strides)) != len(shape):
             raise UsageError(f"a shape of {len(shape)} axes needs as many strides, not {strides}")
@@ -144,6 +152,10 @@ class Device:
         if caller not in self._thread_streams:
             self._thread_streams[caller] = self.stream(name=f"per_thread{len(self._thread_streams)}")
         return self._thread_streams[caller]
+
+    @functools.cached_property
+    def _fault_stream(self) -> Stream:
+        return Stream(self, 0, True, "page_faults")
 
     def event(self, name: str | None = None) -> Event:
         self._events += 1

@@ -149,7 +149,10 @@ class Gpu:
         self._retired_instructions += run.warp_instructions
         if self.machine.pacer.sharing_memory:
             self.remote.finish()
-        grid._retire(run)
+        if self.machine.managed.blocks and grid.kind == "kernel":
+            self.machine.managed.serve_kernel(grid, lambda: grid._retire(run))
+        else:
+            grid._retire(run)
         while self.over_limit and len(self.resident) < self.config.limits.resident_grids:
             self.over_limit[0]._note_wait("resident_grids", grid)
             self.dispatch(self.over_limit.popleft())

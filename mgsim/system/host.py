@@ -37,6 +37,7 @@ class Host:
     def __init__(self, machine: Machine) -> None:
         self.machine, self.pacer, self.costs = machine, machine.pacer, machine.config.host
         self.main = Caller()
+        self.in_graph = False
         self.threads: list[HostThread] = []
         self.observers: list[Observer] = []
         self.failures = Failures(machine.operations)

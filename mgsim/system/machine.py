@@ -17,6 +17,7 @@ from mgsim.system.console import Console
 from mgsim.system.gpu import Gpu
 from mgsim.system.host import Host
 from mgsim.system.interconnect import Fabric
+from mgsim.system.managed import ManagedMemory
 from mgsim.system.operation import Operation
 from mgsim.system.pacer import Pacer
 from mgsim.system.pinned import PinnedMemory
@@ -35,6 +36,7 @@ class Machine:
         self.env = simpy.Environment()
         self.memory = AddressSpace()
         self.pinned = PinnedMemory(self.memory)
+        self.managed = ManagedMemory(self)
         self.console = Console()
         self.operations: list[Operation] = []
         self.checker = Checker(self) if config.checks.are_on else None

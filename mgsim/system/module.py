@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from mgsim.core.memory import Allocation
 from mgsim.core.module import LoadedModule
 from mgsim.errors import UsageError
 from mgsim.ptx import program
@@ -22,13 +24,17 @@ if TYPE_CHECKING:
 
 @observed("device._host")
 class Module:
-    def __init__(self, device: Device, parsed: program.Module) -> None:
+    def __init__(self, device: Device, parsed: program.Module, placed: Mapping[str, Allocation] | None = None) -> None:
         self.device, self._program = device, parsed
         self.file, self.ptx_version, self.target = parsed.file, parsed.version, parsed.target
         self.global_bytes, self.constant_bytes = space_bytes(parsed, "global"), space_bytes(parsed, "const")
         gpu = device._gpu
         self._loaded: LoadedModule = LoadedModule(
-            with_arguments_as_parameters(with_builtins(parsed)), gpu.machine.memory, gpu.index, gpu.machine_config
+            with_arguments_as_parameters(with_builtins(parsed)),
+            gpu.machine.memory,
+            gpu.index,
+            gpu.machine_config,
+            placed,
         )
         self._is_opencl = is_opencl(parsed)
         self._kernels: dict[str, Kernel] = {}

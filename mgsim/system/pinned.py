@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import bisect
+import mmap
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,8 +20,8 @@ class PinnedMemory:
         self._starts: list[int] = []
         self._allocations: dict[int, Allocation] = {}
 
-    def allocate(self, nbytes: int) -> np.ndarray:
-        allocation = self._memory.allocate(max(nbytes, 1), HOST, "pinned host memory")
+    def allocate(self, nbytes: int, backing: Callable[[int, int], np.ndarray] | None = None) -> np.ndarray:
+        allocation = self._memory.allocate(max(nbytes, 1), HOST, "pinned host memory", mmap.PAGESIZE, backing=backing)
         assert allocation.data is not None
         start = allocation.data.ctypes.data
         bisect.insort(self._starts, start)

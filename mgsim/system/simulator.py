@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
 import os
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,11 +15,14 @@ import numpy as np
 from omegaconf import DictConfig
 
 from mgsim.config import MachineConfig, compose_machine, machine_from
+from mgsim.core.memory import HOST
 from mgsim.errors import ConfigError, UsageError
 from mgsim.system.arrays import DeviceArray, checked_dtype, checked_shape, host_array
 from mgsim.system.collectives import Communicator
 from mgsim.system.device import Device
 from mgsim.system.machine import Machine
+from mgsim.system.managed import Migration
+from mgsim.system.mappings import map_at
 from mgsim.system.observers import observed
 from mgsim.system.operation import Operation
 from mgsim.system.threads import HostThread
@@ -115,10 +120,50 @@ class Simulator:
         pinned[...] = values
         return pinned
 
-    def pinned_empty(self, shape: Any, dtype: Any) -> np.ndarray:
-        """Page-locked memory that costs the real host nothing until it is written."""
+    def pinned_empty(self, shape: Any, dtype: Any, *, unified: bool = False) -> np.ndarray:
+        """Page-locked memory that costs the real host nothing until it is written.
+
+        If `unified`, its address in this process is its device pointer. One simulator at a time can have such memory.
+        """
         shape, dtype = checked_shape(shape), checked_dtype(dtype)
-        return self._machine.pinned.allocate(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
+        data = self._machine.pinned.allocate(math.prod(shape) * dtype.itemsize, map_at if unified else None)
+        return data.view(dtype).reshape(shape)
+
+    def pin(self, array: np.ndarray) -> np.ndarray:
+        """Page-locks an array where it is, until `free_pinned`, and returns it."""
+        if not (host_array(array) is array and array.flags.c_contiguous and array.flags.writeable and array.size):
+            raise UsageError("only a NumPy array that is contiguous, writable and not empty can be pinned")
+        if self.is_pinned(array):
+            raise UsageError("this array is pinned already")
+        self._machine.pinned.allocate(array.nbytes, lambda *_: array.reshape(-1).view(np.uint8))
+        return array
+
+    def managed_empty(self, nbytes: int) -> np.ndarray:
+        """Unified bytes whose pages move to the GPU that touches them. Kernels take `array.ctypes.data`."""
+        return self._machine.managed.allocate(whole(nbytes, "the size of managed memory", 1))
+
+    def free_managed(self, array: np.ndarray) -> None:
+        """Waits for all GPUs."""
+        self._host.wait(self._awaited())
+        self._machine.managed.free(host_array(array))
+
+    def serve_page_faults(self) -> None:
+        """The host waits for the managed pages that it has touched since the last call to come from the GPUs."""
+        costs = self._host.costs
+        for gpu, pages in sorted(self._machine.managed.host_faults().items()):
+            stream, moves = self.devices[gpu]._fault_stream, Counter({gpu: pages}).copy
+            migration = Migration(stream, "page_faults", moves, HOST, costs.host_faults_ns, costs.host_fault_page_ns)
+            stream._issue(migration, 0).synchronize()
+
+    @contextlib.contextmanager
+    def graph_launch(self) -> Iterator[None]:
+        """The streams' work that is issued inside costs the host `host.graph_launch_ns` in all."""
+        self.sleep(self._host.costs.graph_launch_ns)
+        before, self._host.in_graph = self._host.in_graph, True
+        try:
+            yield
+        finally:
+            self._host.in_graph = before
 
     def free_pinned(self, array: np.ndarray) -> None:
         """Waits for all GPUs. The array stays usable, as a pageable one."""

@@ -10,7 +10,7 @@ from mgsim.config.machine import MODES
 from mgsim.core.memory import HOST
 from mgsim.errors import LaunchError, UsageError
 from mgsim.system.abstract import TYPICAL_REGISTERS, AbstractLaunch, checked_occupancy
-from mgsim.system.arrays import DeviceArray
+from mgsim.system.arrays import DeviceArray, host_array
 from mgsim.system.bindings import TextureReference, checked_reference
 from mgsim.system.callback import Callback
 from mgsim.system.copies import LinkCopy, Side, side_of
@@ -147,6 +147,11 @@ class Stream:
         memset = self._issue(Memset(self, name, destination, int(byte) % 256), self._host.costs.memset_ns)
         return self._note_visit(memset, destination)
 
+    def prefetch(self, array: Any, device: Device | None) -> Operation:
+        """Moves the pages of some managed memory to a device, or with None to the host."""
+        to = HOST if device is None else device.index
+        return self._issue(self._gpu.machine.managed.prefetch(self, host_array(array), to), self._host.costs.copy_ns)
+
     def bind(self, reference: TextureReference, source: DeviceArray, **sampling: Any) -> Operation:
         """For this stream's later launches only, whatever the host binds the reference to."""
         return checked_reference(reference, self)._bind(self, source, sampling)
@@ -214,7 +219,8 @@ class Stream:
     ) -> Issued:
         """Lists the operation in the simulator, and puts it in this stream. The call costs the host `cost_ns`."""
         operations, independence = self._gpu.machine.operations, self._host.pacer.independence
-        self._host.spend(ps(cost_ns), lazily=independence.holds and not independence.ties_of(operation, after))
+        cost_ps = 0 if self._host.in_graph else ps(cost_ns)
+        self._host.spend(cost_ps, lazily=independence.holds and not independence.ties_of(operation, after))
         independence.note(operation, independence.ties_of(operation, after))
         operation.index = len(operations)
         operations.append(operation)

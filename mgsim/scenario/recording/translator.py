@@ -159,7 +159,10 @@ class Translator:
     def _pinned(self, call: Call, **_: Any) -> Iterator[Step]:
         yield self.buffer(call.result, None, memory="pinned")
 
-    _pinned_empty = _pinned
+    _pinned_empty = _pin = _pinned
+
+    def _managed_empty(self, call: Call, **_: Any) -> Iterator[Step]:
+        raise UnsupportedError("scenarios have no managed memory")
 
     def _device_pointer(self, call: Call, array: np.ndarray) -> list[Step]:
         self.memories.map(array, call.result)
@@ -170,7 +173,7 @@ class Translator:
             symbol = self.named("symbol", call.result.view(np.uint8))
             yield self.step("symbol", symbol, call.target.device, variable=name, module=call.target, dtype="uint8")
 
-    def _free(self, call: Call) -> Iterator[Step]:
+    def _free(self, call: Call, **_: Any) -> Iterator[Step]:
         yield {"free": self.memories.remove(call.target)}
 
     def _free_pinned(self, call: Call, array: np.ndarray) -> Iterator[Step]:
