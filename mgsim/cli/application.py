@@ -74,7 +74,11 @@ def _dispatch(
 
 def _asks_for_a_sweep(hydra: Hydra, name: str, overrides: list[str]) -> bool:
     """A user's file can hold a sweep. Composing is slow, so this looks only if one can be in use."""
-    possible = any(override.startswith(("+", "hydra.mode")) for override in overrides) or name not in ("config", "job")
+    possible = any(override.startswith(("+", "hydra.mode")) for override in overrides) or name not in (
+        "config",
+        "job",
+        "exec",
+    )
     return possible and hydra.get_mode(name, overrides) == RunMode.MULTIRUN
 
 

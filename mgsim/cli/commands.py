@@ -15,6 +15,7 @@ from mgsim.errors import Error
 COMMANDS: dict[str, str] = {
     "run": "run a scenario, or sweep it with -m",
     "report": "collect the runs under a folder into results.csv and report.html",
+    "exec": "run a CUDA program on simulated GPUs, or sweep it with -m",
     "record": "save the GPU work of a Python program as a scenario",
     "schema": "print the JSON Schema of scenario files",
     "inspect": "show the kernels, resources and occupancy of a module",

@@ -88,14 +88,15 @@ class Job:
         if sim.config.topology.file:
             self.inputs.add(Path(sim.config.topology.file))
         if self.config.save_scenario:
-            overrides = [*default_overrides, *self.info["overrides"]]
-            machine = [
-                override for override in overrides if re.split("[.=@/]", override.lstrip("+~"))[0] in MACHINE_KEYS
-            ]
+            machine = self.machine_overrides(default_overrides)
             self.cleanup.enter_context(Recorder(sim, self.staging / "scenario" / "scenario.yaml", machine))
         if not self.in_sweep:
             self.cleanup.enter_context(showing_progress(sim))
         return sim
+
+    def machine_overrides(self, default_overrides: Iterable[str] = ()) -> list[str]:
+        overrides = [*default_overrides, *self.info["overrides"]]
+        return [override for override in overrides if re.split("[.=@/]", override.lstrip("+~"))[0] in MACHINE_KEYS]
 
     def fail(self, status: str, problem: str) -> None:
         self.info.update(status=status, error=problem)

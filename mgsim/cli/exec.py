@@ -1,0 +1,130 @@
+"""`mgsim exec`: runs a CUDA program on the drop-in libraries. `embedded` is the half inside the program."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import pickle
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from mgsim import cache
+from mgsim.cli import embedded
+from mgsim.cli.application import run_application
+from mgsim.cli.jobs import SUMMARY, Job
+from mgsim.config import machine_from
+from mgsim.cuda.building import install
+from mgsim.cuda.headers import NCCL_INCLUDE, wheel_file
+from mgsim.cuda.libraries import NCCL
+from mgsim.cuda.options import ExecOptions
+from mgsim.cuda.programs import Program, examine
+from mgsim.errors import UnsupportedError, UsageError
+
+_SHOW_AND_RUN_NOTHING = {"-h", "--help", "--hydra-help", "-c", "--cfg", "-i", "--info"}
+_SIGNAL_STATUS = 128
+_STDOUT_FILE = "stdout.txt"
+
+
+def main(arguments: list[str]) -> int:
+    if arguments in (["--nvcc"], ["--nccl-flags"]):
+        print(shlex.join(_nvcc_command() if arguments == ["--nvcc"] else _nccl_flags()))
+        return 0
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    options, command = arguments[:split], arguments[split + 1 :]
+    if _SHOW_AND_RUN_NOTHING.intersection(options):
+        return run_application("exec", "exec", print, options)
+    if not command:
+        raise UsageError("the program comes after `--`: mgsim exec [-m] [KEY=VALUE ...] -- PROGRAM [ARGS ...]")
+    if sys.platform != "linux":
+        raise UnsupportedError("mgsim exec needs Linux")
+    stdin = Path("/dev/stdin").resolve()
+    work = functools.partial(_run_program, examine(command[0]), command, stdin if stdin.is_file() else None)
+    with contextlib.redirect_stdout(sys.stderr):
+        return run_application("exec", "exec", work, options)
+
+
+def _nvcc_command() -> list[str]:
+    """The wheels lack the libcudart.so that `-cudart shared` looks for."""
+    return [str(wheel_file("bin/nvcc")), "-cudart", "none", f"-L{wheel_file('lib')}", "-l:libcudart.so.13"]
+
+
+def _nccl_flags() -> list[str]:
+    folder = cache.cache_dir() / "linking"
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as new:
+        install(NCCL, Path(new), embedded.__name__).replace(folder / NCCL.soname)
+    return [f"-I{NCCL_INCLUDE}", f"-L{folder}", f"-l:{NCCL.soname}"]
+
+
+def _run_program(program: Program, command: list[str], stdin: Path | None, job: Job) -> None:
+    """The jobs of a sweep each read the whole of `stdin`, and print their output in one piece."""
+    job.info["command"] = command
+    job.inputs.update([program.path, *filter(Path.is_file, map(Path.absolute, map(Path, _short(command[1:]))))])
+    with _environment(program, job) as environment, contextlib.ExitStack() as files:
+        source = files.enter_context(stdin.open("rb")) if job.in_sweep and stdin else None
+        sink = files.enter_context((job.staging / _STDOUT_FILE).open("w+b")) if job.in_sweep else None
+        folder = job.hydra.runtime.cwd
+        with subprocess.Popen(
+            command, executable=program.path, stdin=source, stdout=sink, cwd=folder, env=environment
+        ) as process:
+            try:
+                status = process.wait()
+            except KeyboardInterrupt:
+                process.send_signal(signal.SIGINT)
+                process.wait()
+                raise
+        if sink:
+            sink.seek(0)
+            shutil.copyfileobj(sink, files.enter_context(open(1, "wb", closefd=False)))
+    _conclude(job, command[0], status)
+
+
+def _short(arguments: list[str]) -> list[str]:
+    """Those that could name a file."""
+    return [argument for argument in arguments if len(os.fsencode(argument)) < os.pathconf("/", "PC_NAME_MAX")]
+
+
+@contextlib.contextmanager
+def _environment(program: Program, job: Job) -> Iterator[dict[str, str]]:
+    request = embedded.Request(
+        machine_from(job.config),
+        ExecOptions.from_config(job.config),
+        job.folder,
+        job.staging,
+        job.info,
+        job.machine_overrides() if job.config.save_scenario else None,
+        job.in_sweep,
+    )
+    with tempfile.TemporaryDirectory(prefix="mgsim") as folder:
+        libraries = [str(install(library, Path(folder), embedded.__name__)) for library in program.libraries]
+        Path(folder, "request").write_bytes(pickle.dumps(request))
+        environment = {
+            **os.environ,
+            embedded.REQUEST_VARIABLE: os.path.join(folder, "request"),
+            "MGSIM_EXEC_PYTHON": sys.executable,
+            "MGSIM_EXEC_PATH": os.pathsep.join(map(os.path.abspath, [*sys.path, str(cache.PACKAGE.parent)])),
+        }
+        for name, first in (("LD_LIBRARY_PATH", [folder]), ("LD_PRELOAD", libraries * program.has_fixed_path)):
+            if first:
+                environment[name] = os.pathsep.join(filter(None, [*first, environment.get(name)]))
+        yield environment
+
+
+def _conclude(job: Job, name: str, status: int) -> None:
+    job.exit_status = job.info["exit_status"] = status if status >= 0 else _SIGNAL_STATUS - status
+    if status < 0:
+        job.fail("failed", f"{name} was ended by signal {-status} ({signal.strsignal(-status)})")
+    elif status:
+        job.fail("failed", f"{name} exited with status {status}")
+    if (job.staging / SUMMARY).exists():
+        if not job.in_sweep:
+            print(f"Outputs are in {job.folder}")
+    elif not status:
+        job.fail("error", f"{name} left no results: it did not load a shared CUDA runtime, or did not end by exit()")

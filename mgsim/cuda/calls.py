@@ -1,0 +1,64 @@
+"""How a function of `families/` is declared to be a call of a library, and how it refuses one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Pointer = Any
+"""A typed C pointer, or a structure, as cffi gives it. Handles and `void *` are integers."""
+PER_THREAD_SUFFIXES = ("_ptsz", "_ptds")
+
+
+class Refusal(Exception):
+    """Makes the call return the error of that name. A `reason` goes to stderr."""
+
+    def __init__(self, code: str = "cudaErrorInvalidValue", reason: str = "") -> None:
+        self.code, self.reason = code, reason
+
+
+@dataclass(frozen=True)
+class Call:
+    function: Callable[..., Any]
+    names: tuple[str, ...]
+    needs_gpu: bool
+    """If so, it fails after a kernel has."""
+    gives_status: bool
+    """If not, it returns its own value, and runs outside the lock."""
+
+
+def call(*other_names: str, needs_gpu: bool = True, gives_status: bool = True) -> Callable[[Function], Function]:
+    """The function has the call's name, and takes the `Runtime` and then the C arguments."""
+
+    def declare(function: Function) -> Function:
+        vars(function)["call"] = Call(function, (function.__name__, *other_names), needs_gpu, gives_status)
+        return function
+
+    return declare
+
+
+def base_name(symbol: str) -> str:
+    """Without the suffix that `--default-stream per-thread` adds."""
+    return symbol.rpartition("_")[0] if symbol.endswith(PER_THREAD_SUFFIXES) else symbol
+
+
+def require(condition: object, code: str = "cudaErrorInvalidValue") -> None:
+    if not condition:
+        raise Refusal(code)
+
+
+def unsupported(what: str) -> Refusal:
+    return Refusal("cudaErrorNotSupported", f"mgsim does not model {what}")
+
+
+def store(pointer: Pointer, value: Any) -> None:
+    require(pointer)
+    pointer[0] = value
+
+
+def store_if_asked(*pairs: tuple[Pointer, Any]) -> None:
+    for pointer, value in pairs:
+        if pointer:
+            pointer[0] = value

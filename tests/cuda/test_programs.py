@@ -1,0 +1,43 @@
+"""Programs print under mgsim what `programs/record.sh` saw them print on an H100."""
+
+from pathlib import Path
+
+import pytest
+
+from mgsim.cli import main
+
+PROGRAMS = Path(__file__).parent / "programs"
+ALWAYS = {"errors", "graphs", "collectives"}
+NAMES = [
+    pytest.param(path.stem, marks=() if path.stem in ALWAYS else pytest.mark.slow)
+    for path in sorted(PROGRAMS.glob("*.cu"))
+]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_program_prints_what_it_does_on_a_gpu(shop, name):
+    recorded = PROGRAMS / f"{name}.txt"
+    run = shop.run(shop.nvcc(name), "num_gpus=1" if recorded.exists() else "num_gpus=3")
+    assert run.stdout == (recorded.read_text() if recorded.exists() else "passed\n"), run.stderr
+    assert run.status == (3 if name == "errors" else 0)
+    assert {"operations.csv", "kernels.csv", "trace.json", "report.html"} <= {
+        file.name for file in run.folder.iterdir()
+    }
+    if name == "errors":
+        assert "kernel '_Z5storePi'" in run.stderr
+        assert any("out of bounds" in message for message in run.summary["cuda_errors"])
+
+
+def test_launches_outside_the_chosen_ones_are_fast_forwarded(shop):
+    run = shop.run(shop.nvcc("graphs"), "timed.launches=[1,3-5]", "timed.kernels=affine")
+    assert run.stdout == (PROGRAMS / "graphs.txt").read_text()
+    modes = [row["mode"] for row in run.table("kernels")]
+    assert [number for number, mode in enumerate(modes) if mode == "timing"] == [1, 3, 4]
+
+
+@pytest.mark.parametrize("name", ["graphs", pytest.param("copies", marks=pytest.mark.slow)])
+def test_a_saved_scenario_replays_without_the_program(shop, tmp_path, name):
+    run = shop.run(shop.nvcc(name), "save_scenario=true")
+    scenario = run.folder / "scenario" / "scenario.yaml"
+    assert "checksum" in scenario.read_text(), run.stderr
+    assert main(["run", f"scenario_file={scenario}", "gpu.num_sms=4", f"hydra.run.dir={tmp_path}"]) == 0
