@@ -15,6 +15,7 @@ from mgsim.report.lanes import REBINDINGS, Lane
 from mgsim.report.metrics import Usage, makespan_ns
 from mgsim.report.spans import Span, length, union
 from mgsim.report.tables import status
+from mgsim.report.wording import readable
 from mgsim.system.operation import Operation
 from mgsim.system.simulator import Simulator
 
@@ -107,7 +108,9 @@ def _timeline(sim: Simulator, lanes: Sequence[Lane], makespan: float) -> Iterato
     streams = defaultdict[int, list[Row]](list)
     for lane in lanes:
         rebindings[lane.gpu] += [operation for operation in lane.operations if operation.kind in REBINDINGS]
-        if bars := [_bar(each, each.name, each.end_ns) for each in lane.operations if each.kind not in REBINDINGS]:
+        if bars := [
+            _bar(each, readable(each.name), each.end_ns) for each in lane.operations if each.kind not in REBINDINGS
+        ]:
             streams[lane.gpu].append({"name": lane.stream, "bars": bars})
     for gpu in sim.devices:
         for row in [*streams[gpu.index], *_binding_lanes(rebindings[gpu.index], makespan)]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mgsim.config import GpuConfig
 from mgsim.report.files import Row
+from mgsim.report.wording import readable
 from mgsim.system.launch import Launch
 from mgsim.system.simulator import Simulator
 
@@ -37,7 +38,7 @@ def _described(sim: Simulator, group: Sequence[Row]) -> Row:
     return {
         "launches": len(group),
         "total_ns": round(sum(row["duration_ns"] for row in group), 3),
-        "launch": longest,
+        "launch": {**longest, "name": readable(longest["name"])},
         "gpu_name": gpu.name,
         "peaks": peaks(gpu),
         "ptx_lines": hottest_lines(launch, source=False),

@@ -69,7 +69,8 @@ def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_ASSETS), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    templates.filters.update(duration=wording.duration, size=wording.size, number=wording.number, spelled=spelled)
+    filters = wording.duration, wording.size, wording.number, wording.readable, spelled
+    templates.filters.update({each.__name__: each for each in filters})
     templates.globals.update(
         asset=lambda name: Markup((_ASSETS / name).read_text(encoding="utf-8")),
         colours=style.COLOURS,

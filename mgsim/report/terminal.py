@@ -13,7 +13,7 @@ from rich.text import Text
 
 from mgsim.report.lanes import lanes_of
 from mgsim.report.metrics import makespan_ns
-from mgsim.report.wording import duration, printable
+from mgsim.report.wording import duration, printable, readable
 from mgsim.system.operation import Operation
 from mgsim.system.simulator import Simulator
 
@@ -32,7 +32,9 @@ def print_run(sim: Simulator) -> None:
         console.print(*_timeline(sim, makespan, console.width), sep="\n", no_wrap=True)
     unfinished = sum(not operation.finished for operation in sim.operations)
     left = f", of which {unfinished:,} did not finish" if unfinished else ""
-    console.print(f"Makespan: {duration(makespan)} for {len(sim.operations):,} operations{left}.")
+    console.print(
+        f"Makespan: {duration(makespan)} for {len(sim.operations):,} operation{'s' * (len(sim.operations) != 1)}{left}."
+    )
 
 
 def _table(work: Sequence[Operation]) -> Table:
@@ -46,7 +48,9 @@ def _table(work: Sequence[Operation]) -> Table:
     for heading in ("count", "mean", "total"):
         table.add_column(heading, justify="right", no_wrap=True)
     for (kind, name), times in sorted(groups.items(), key=lambda group: -sum(group[1]))[:MOST_ROWS]:
-        table.add_row(kind, printable(name), f"{len(times):,}", duration(sum(times) / len(times)), duration(sum(times)))
+        table.add_row(
+            kind, printable(readable(name)), f"{len(times):,}", duration(sum(times) / len(times)), duration(sum(times))
+        )
     return table
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from mgsim.ptx.names import short_name
+
 WAIT_REASONS = {
     "": "nothing but the host",
-    "stream": "earlier work in its stream",
+    "stream": "its own stream",
     "event": "an event",
     "default_stream": "the default stream's barrier",
     "channel": "a shared channel",
@@ -37,6 +39,11 @@ def number(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, int | float):
         return "" if value is None else str(value)
     return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"
+
+
+def readable(name: str) -> str:
+    """A C++ kernel's name as in its source. The CSV files keep the symbol."""
+    return short_name(name) if name.startswith("_Z") else name
 
 
 def printable(text: str) -> str:

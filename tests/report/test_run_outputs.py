@@ -127,3 +127,12 @@ def test_a_notebook_shows_simulators_and_launches_without_waiting(pipeline):
     assert "unfinished" in waiting._repr_html_() and not waiting.finished
     assert "achieved occupancy" in sim.operations[1]._repr_html_()
     assert "a[i] = b[i]" in sim.operations[1]._repr_html_()
+
+
+def test_people_see_a_cpp_kernels_source_name_and_tables_keep_its_symbol(sim, gpu, written, capsys):
+    gpu.stream().launch_abstract(1, 32, 1000, name="_Z5scaleIfEvPT_i")
+    sim.synchronize()
+    run = written(sim)
+    report.print_run(sim)
+    assert "scale<float>" in capsys.readouterr().out and run.kernels[0]["name"] == "_Z5scaleIfEvPT_i"
+    assert "scale&lt;float&gt;" in (run.folder / "report.html").read_text()

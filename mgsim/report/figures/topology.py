@@ -38,7 +38,7 @@ def traffic(topology: Row, makespan: float) -> Row:
     }
     hidden = {"visible": False}
     height = 130 + 80 * (max(y for _, y in places.values()) - min(y for curve in curves for _, y in curve))
-    layout = {"height": round(height), "showlegend": False, "xaxis": {**hidden, "range": [0, 1]}, "yaxis": hidden}
+    layout = {"height": round(height), "showlegend": False, "xaxis": {**hidden, "range": [0, 1.03]}, "yaxis": hidden}
     return {"data": [*_lines(curves, totals), middles, _nodes(topology["nodes"], places)], "layout": layout}
 
 
