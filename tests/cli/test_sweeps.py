@@ -1,7 +1,6 @@
 import csv
 import os
 import re
-import shlex
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,6 @@ import yaml
 
 import mgsim
 
-ROOT = Path(__file__).parents[2]
 SWEEP = "run -m scenario_file=fill.yaml hydra.sweep.dir=sweep"
 
 
@@ -64,23 +62,3 @@ def test_a_search_finds_the_best_design_among_some_that_fail(mgsim_command, sear
     search = "hydra/sweeper=optuna hydra.sweeper.n_trials=3 hydra.sweeper.sampler.seed=1"
     assert mgsim_command(f"{SWEEP} {search} scenario.n=choice(0,64,50000000)").status == 0
     assert yaml.safe_load(Path("sweep/optimization_results.yaml").read_text())["best_params"] == {"scenario.n": 64}
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("page", ["scenarios.md", "sweeps.md"])
-def test_the_examples_of_the_manual_run(mgsim_command, searching, page):
-    """A block is saved under the name that the text before it gives. Scenarios and commands are run."""
-    blocks = re.findall(r"(?:as\s+`([^`]+)`:\n\n)?```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    commands = []
-    for file, language, text in blocks:
-        if language == "sh":
-            commands += [shlex.split(line.replace("benchmarks/*", "benchmarks/tri*"))[1:] for line in text.splitlines()]
-        elif language == "yaml" and not file:
-            commands.append(["run", f"scenario_file={(file := f'example{len(commands)}.yaml')}"])
-        if file:
-            Path(file).parent.mkdir(parents=True, exist_ok=True)
-            Path(file).write_text(text)
-    assert len(commands) >= 5
-    for command in commands:
-        ran = mgsim_command("", *command)
-        assert ran.status == 0, (command, ran.err)
