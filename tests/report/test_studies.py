@@ -1,7 +1,7 @@
 import pytest
+
 from experiments.studies import STUDIES
 from experiments.studies.__main__ import main
-
 from mgsim import report
 
 
