@@ -10,6 +10,7 @@ from mgsim.core.resolver import OFFSET_BITS, UNDERRUN_BYTES
 from mgsim.errors import KernelFault
 from mgsim.isa.state import RANK_SHIFT, WARP_SIZE, WINDOW_BYTES, Direction, Fault, FaultKind, Grid, Space, Warp
 from mgsim.ptx import program as ptx
+from mgsim.ptx.names import demangle
 
 if TYPE_CHECKING:
     from mgsim.core.launch import LaunchSpec
@@ -128,7 +129,7 @@ def _surroundings(spec: LaunchSpec, grid: Grid, space: Space, address: int, nbyt
 
 
 def _extents(addresses: Iterable[tuple[ptx.Variable, int]]) -> list[_Extent]:
-    return [_Extent(at, each.nbytes, f"{each.name} ({amount(each.nbytes)})") for each, at in addresses if each.nbytes]
+    return [_Extent(at, v.nbytes, f"{demangle(v.name)} ({amount(v.nbytes)})") for v, at in addresses if v.nbytes]
 
 
 def _shared_variables(spec: LaunchSpec, grid: Grid) -> list[_Extent]:

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from checks.kit import MODES, Snippet, machine, reports
 
+import mgsim
+
 FILL = Snippet("mul.wide.u32 %rd1, %t, %n; add.u64 %rd1, %x, %rd1;\nst.global.u8 [%rd1], 1; // store", name="fill")
 READ = Snippet("add.u64 %rd1, %x, %own;\nld.global.u32 %r1, [%rd1]; // load", name="read")
 COUNT = Snippet("red.global.add.u32 [%x], 1;", name="count")
@@ -163,3 +165,22 @@ def test_the_check_changes_no_time():
         return READ.launch(gpu.stream(), gpu.zeros(256, np.uint32), grid=8, block=256), sim.synchronize(), sim.now_ns
 
     assert end_ns(machine(mode="timing"))[2] == end_ns(machine("checks.stream_races=true", mode="timing"))[2]
+
+
+def test_a_launch_that_reuses_a_timing_is_checked_too():
+    bench = Bench("timing")
+    kernel = READ.load(bench.gpu).kernel("read")
+
+    def reread(_):
+        return bench.b.launch(kernel, 1, 32, (bench.data, 0, 0), reuse_timing=True)
+
+    assert bench.races(reread) == []
+    assert len(bench.races(write, reread)) == 1 and bench.sim.operations[-1].mode == "reused"
+
+
+def test_work_after_a_reported_fault_follows_the_work_before_it():
+    bench = Bench()
+    write(bench)
+    with pytest.raises(mgsim.KernelFault):
+        Snippet("trap;").launch(bench.a).synchronize()
+    assert bench.races(read) == []
