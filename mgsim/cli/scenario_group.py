@@ -85,6 +85,12 @@ class ScenarioLoader(Loader):
         OmegaConf.set_struct(config[GROUP], False)  # the job checks the names, against the file
         return config
 
+    def _known_keys(self, config: DictConfig) -> list[str]:
+        keys = super()._known_keys(config)
+        with contextlib.suppress(Error):
+            keys += [f"{GROUP}.{name}" for name in load_once(chosen_file(config, config.hydra)).parameters]
+        return keys
+
     def load_configuration(
         self, config_name: str | None, overrides: list[str], run_mode: RunMode, *args: Any, **kwargs: Any
     ) -> DictConfig:

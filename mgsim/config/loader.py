@@ -101,12 +101,16 @@ class Loader(ConfigLoaderImpl):
         except (yaml.YAMLError, OmegaConfBaseException, ValueError, RecursionError) as error:
             raise ConfigError(f"cannot compose the configuration: {error}") from None
 
+    def _known_keys(self, config: DictConfig) -> list[str]:
+        return _keys(OmegaConf.to_container(config))
+
     def _explained(self, error: HydraException, config_name: str | None, overrides: list[str], mode: RunMode) -> str:
         message = str(error).split("\nConfig search path")[0].strip()
         if match := re.match(r"Could not override '([^']+)'", message):
             others = [override for override in overrides if override.partition("=")[0] != match[1]]
-            valid = self.load_configuration(config_name, others if others != overrides else [], mode)
-            known = _keys(OmegaConf.to_container(valid))
+            # Not a subclass's version, which could add the key again.
+            valid = Loader.load_configuration(self, config_name, others if others != overrides else [], mode)
+            known = self._known_keys(valid)
             near = [key for key in known if key.endswith(f".{match[1]}")]
             near = near or difflib.get_close_matches(match[1], list(known), n=1, cutoff=0.7)
             advice = f"did you mean '{near[0]}'?" if near else "`mgsim run --cfg job` lists the keys"

@@ -110,7 +110,7 @@ def test_hydra_never_reads_a_scenario(mgsim_command):
     assert not Path("ran").exists()
 
 
-@pytest.mark.parametrize("key", ["collectives.algorithms.ring", "gpu.timing.scheduler.name"])
+@pytest.mark.parametrize("key", ["collectives.algorithms.ring", "gpu.timing.warp_scheduler.name"])
 def test_a_word_in_a_scenarios_machine_imports_nothing(mgsim_command, monkeypatch, tmp_path, key):
     monkeypatch.syspath_prepend(tmp_path)
     Path("beside.py").write_text("open('ran', 'w').close()")
@@ -121,6 +121,12 @@ def test_a_word_in_a_scenarios_machine_imports_nothing(mgsim_command, monkeypatc
     )
     ran = mgsim_command("run scenario_file=own.yaml")
     assert ran.status == 2 and "imported" in ran.err and not Path("ran").exists(), ran.err
+
+
+def test_an_unknown_key_in_a_scenarios_machine_is_named(mgsim_command):
+    Path("own.yaml").write_text("version: 1\nmachine: {gpu.num_sm: 5}\n")
+    message = "own.yaml: under 'machine': unknown key 'gpu.num_sm'; did you mean 'gpu.num_sms'?"
+    assert message in mgsim_command("run scenario_file=own.yaml").err
 
 
 def test_the_command_line_overrides_a_scenarios_machine(mgsim_command):
