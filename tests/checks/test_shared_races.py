@@ -103,6 +103,12 @@ def test_synchronisation_orders_only_those_who_take_part(mode):
     assert races(mode, f"{WRITE}bar.warp.sync -1;{READ}", partner=32)[1]
 
 
+def test_stores_race_only_if_their_values_differ(mode):
+    assert races(mode, "st.shared.v2.u32 [%s], {%n, %b};")[1] == []
+    (text,) = races(mode, "st.shared.v2.u32 [%s], {%n, %t};", block=32)[1]
+    assert "in one warp" in text
+
+
 def test_neighbouring_bytes_do_not_race(mode):
     assert races(mode, "add.u32 %r2, %s, %t; st.shared.u8 [%r2], 1; ld.shared.u8 %r1, [%r2];")[1] == []
 

@@ -31,9 +31,9 @@ TOUCH_BYTES = Touch.sizeof()
 
 
 @compiled
-def rival_in(clocks: Clocks, cell: Cell, touch: Touch) -> Touch:
-    """An earlier access that races with this one, or null."""
-    if _races(clocks, cell.write, touch):
+def rival_in(clocks: Clocks, cell: Cell, touch: Touch, is_same_value: bool) -> Touch:
+    """An earlier access that races with this one, or null. Compilers let several threads store one value."""
+    if not is_same_value and _races(clocks, cell.write, touch):
         return cell.write
     if not _only_reads(touch):
         if _races(clocks, cell.read, touch):

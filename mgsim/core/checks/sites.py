@@ -46,6 +46,7 @@ class Role(IntEnum):
     COPY = 13
     COMMIT = 14
     COPY_WAIT = 15
+    STORE = 16  # a plain one that may be to shared memory
 
 
 class Track(IntEnum):
@@ -85,11 +86,15 @@ def sites_of(program: Program) -> np.ndarray:
 
 @functools.lru_cache(maxsize=64)
 def narrowest_shared_access(program: Program) -> int:
-    """In bytes, and a word at most. Generic addresses may be shared ones."""
+    """In bytes, and a word at most."""
     forms = {operation.form for operation in program.operations if operation.form.mnemonic in _ADDRESSED_BY_ELEMENT}
-    sizes = [form.type().nbytes for form in forms if not form["SPACE"] or form["SPACE"].startswith("shared")]
+    sizes = [form.type().nbytes for form in forms if _may_be_shared(form)]
     has_tiles = any(operation.form.mnemonic == "wmma" for operation in program.operations)
     return 1 if has_tiles else min([WORD_BYTES, *sizes])
+
+
+def _may_be_shared(form: Form) -> bool:
+    return not form["SPACE"] or form["SPACE"].startswith("shared")
 
 
 def _role_of(form: Form) -> Role:
@@ -108,6 +113,8 @@ def _role_of(form: Form) -> Role:
         return Role.COPY
     if form.mnemonic in ("ld", "st") and words & _FLAG_WORDS:
         return Role.FLAG
+    if form.mnemonic == "st" and _may_be_shared(form):
+        return Role.STORE
     by_work = {
         Work.ASYNC_COMMIT: Role.COMMIT,
         Work.ASYNC_WAIT: Role.COPY_WAIT,

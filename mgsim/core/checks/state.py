@@ -38,6 +38,16 @@ class Shadow(Struct):
     cluster: Annotated[Array[u32], 3]
 
 
+class HeldStore(Struct):
+    """A store to shared memory goes here first, so that its values can be compared with what they replace."""
+
+    data: Annotated[Array[u8], WARP_SIZE * WIDEST_ACCESS_BYTES]
+    host_pointers: Annotated[Array[i64], WARP_SIZE]
+    lanes: i64
+    space: i64
+    nbytes: i64
+
+
 class Watch(Struct):
     """The pointers of a check that is off are null."""
 
@@ -63,6 +73,7 @@ class Watch(Struct):
     cell_shift: i64
     touch: Annotated[Touch, INLINE]
     """The access that is being checked."""
+    held: Annotated[HeldStore, INLINE]
     spare: Annotated[Array[u8], WARP_SIZE * WIDEST_ACCESS_BYTES]
     """Where each lane's access out of bounds goes."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from mgsim.core.checks import clocks as vector
 from mgsim.core.checks.clocks import EXITED, Clocks, Member
 from mgsim.core.checks.footprint import mark
+from mgsim.core.checks.held_stores import hold, let_go
 from mgsim.core.checks.shadow import Cell, Touch, assign, remember, rival_in
 from mgsim.core.checks.sites import Role, Site, Track, Use, use_of
 from mgsim.core.checks.state import Shadow, Watch, pc_of
@@ -37,11 +38,15 @@ def watched_handler(op: Op, warp: Warp, mask: int) -> int:
         watch.footprint.pc = pc
     if not watch.host_shadows:
         return call(watch.handlers[pc], op, warp, mask)
-    clocks = _shadow_of(watch, warp).clocks
+    shadow, held = _shadow_of(watch, warp), watch.held
+    clocks = shadow.clocks
     vector.catch_up(clocks, warp)
     if site.role == Role.WARP_SYNC or site.role == Role.PRODUCT:
         vector.meet(clocks, warp, mask)  # those such as ldmatrix access memory once the lanes have met
     status = call(watch.handlers[pc], op, warp, mask)
+    if held.lanes:
+        lanes = held.lanes
+        _check_lanes(watch, shadow, warp, lanes, held.space, held.nbytes, let_go(held))
     if status != Status.FAULT and status != Status.RETRY and status != Status.GATHER:
         _see_synchronisation(clocks, site, op, warp, mask)
     return status
@@ -111,7 +116,10 @@ def _see_access(watch: Watch, pc: int, warp: Warp, lanes: int, named_space: int,
         _synchronise_through(clocks, warp, lanes, named_space, Use.FLAG_READ, Track.OWN)
     touch = watch.touch
     touch.time, touch.pc, touch.track, touch.use = clocks.now, pc, site.track, use
-    _check_lanes(watch, shadow, warp, lanes, named_space, nbytes)
+    if site.role == Role.STORE:
+        hold(watch.held, warp.port, lanes, named_space, nbytes)
+        return
+    _check_lanes(watch, shadow, warp, lanes, named_space, nbytes, 0)
     if use > Use.WRITE and use != Use.FLAG_READ:
         _synchronise_through(clocks, warp, lanes, named_space, Use.FLAG_WRITE, Track.OWN)
 
@@ -141,7 +149,9 @@ def _rank_of(warp: Warp, address: int) -> int:
 
 
 @compiled
-def _check_lanes(watch: Watch, shadow: Shadow, warp: Warp, lanes: int, named_space: int, nbytes: int) -> None:
+def _check_lanes(
+    watch: Watch, shadow: Shadow, warp: Warp, lanes: int, named_space: int, nbytes: int, unchanged: int
+) -> None:
     touch, cells = watch.touch, array_at(Cell, address_of(shadow) + watch.cells_at)
     site, first_thread = watch.sites[touch.pc], vector.number_of(warp) * WARP_SIZE
     is_in_pieces = site.track == Track.BULK_COPIES and lanes != watch.mask
@@ -154,7 +164,7 @@ def _check_lanes(watch: Watch, shadow: Shadow, warp: Warp, lanes: int, named_spa
         touch.thread = first_thread + (lowest_bit(watch.mask) if is_in_pieces else lane)
         first, offset = _rank_of(warp, address) * watch.cells_per_block, address & OFFSET_BITS
         for index in range(offset >> watch.cell_shift, (offset + nbytes - 1 >> watch.cell_shift) + 1):
-            rival = rival_in(shadow.clocks, cells[first + index], touch)
+            rival = rival_in(shadow.clocks, cells[first + index], touch, unchanged >> lane & 1 != 0)
             if rival:
                 _note_race(watch, shadow, rival, index << watch.cell_shift)
             # Any one warp's wait stands for its whole warpgroup's products, which these clocks cannot say.
