@@ -1,0 +1,60 @@
+"""The figures as Markdown tables."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from workloads import MODES, Measurement
+
+Results = dict[str, dict[str, Measurement]]
+"""By kernel and mode."""
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+
+
+def count(number: float) -> str:
+    return f"{number / 1e6:.1f} M" if number >= 1e6 else f"{number / 1e3:.1f} K"
+
+
+def rates(results: Results, ceiling: float, repeats: int) -> str:
+    rows = []
+    for name, runs in results.items():
+        cells = [cell for mode in MODES for cell in (count(runs[mode].rate), f"{runs[mode].rate / ceiling:.1f}×")]
+        rows.append([name, count(runs["timing"].warp_instructions), *cells])
+    header = ["Kernel", "Warp instructions", "Timing, per s", "Of the ceiling", "Functional, per s", "Of the ceiling"]
+    note = f"The NumPy ceiling was {count(ceiling)} per second. Each time is the best of {repeats}."
+    return f"{table(header, rows)}\n\n{note}"
+
+
+def growth(small: Results, large: Results) -> str:
+    rows = []
+    for name in small:
+        for mode in MODES:
+            one, ten = small[name][mode], large[name][mode]
+            times = f"{one.cpu_seconds:.3f} → {ten.cpu_seconds:.3f}", f"{ten.cpu_seconds / one.cpu_seconds:.1f}×"
+            added = f"{ten.data_mb - one.data_mb:+.0f}", f"{ten.peak_mb - one.peak_mb:+.0f}"
+            rows.append([f"{name}, {mode}", *times, f"{one.peak_mb:.0f} → {ten.peak_mb:.0f}", *added])
+    return table(["Kernel", "CPU seconds", "Ratio", "Peak MB", "More data, MB", "More memory, MB"], rows)
+
+
+def comparison(theirs: Results, ours: Results, config: str) -> str:
+    rows = []
+    for name, runs in theirs.items():
+        row = [name, count(runs["timing"].warp_instructions)]
+        for mode in MODES:
+            note = "" if runs[mode].right else " (wrong result)"
+            row += [count(runs[mode].rate) + note, f"{ours[name][mode].rate / runs[mode].rate:,.0f}×"]
+        rows.append(row)
+    header = ["Warp instructions", "Timing, per s", "mgsim's lead", "Functional, per s", "mgsim's lead"]
+    return table([f"GPGPU-Sim, {config}", *header], rows)
+
+
+def rewrite(page: Path, tables: dict[str, str]) -> None:
+    """Replaces what stands between <!-- NAME --> and <!-- end -->."""
+    marked = re.compile(rf"(<!-- ({'|'.join(tables)}) -->\n).*?(<!-- end -->)", re.DOTALL)
+    text = marked.sub(lambda match: f"{match[1]}{tables[match[2]]}\n{match[3]}", page.read_text(encoding="utf-8"))
+    page.write_text(text, encoding="utf-8")
