@@ -21,7 +21,7 @@ def main(arguments: list[str]) -> int:
     options = _parser().parse_intermixed_args(arguments)
     config = compose_machine(options.overrides)
     keep_in = INTERMEDIATES_DIR if config.keep_intermediates else None
-    module = ptx.load(options.file, config)
+    module = ptx.load(options.file, config, check_bodies=False)
     summary = summarise(module, config, options.kernel, options.block, options.shared_bytes, keep_in)
     print(json.dumps(summary, indent=2) if options.json else "\n".join(map(_printable, _module_lines(summary))))
     errors = dict.fromkeys(kernel["error"] for kernel in summary["kernels"] if "error" in kernel)

@@ -9,17 +9,20 @@ from collections.abc import Callable, Mapping
 from mgsim.errors import PtxError, UnsupportedError
 from mgsim.isa.costs import Cost, Work
 from mgsim.isa.families.control import STACK_ALIGNMENT
-from mgsim.isa.operations import Operation, bind
+from mgsim.isa.operations import Operation, bind, storage_of
 from mgsim.isa.registry import INTERNAL
 from mgsim.lowering import textures
-from mgsim.lowering.calls import Call, area_of, read_call, size_of
+from mgsim.lowering.calls import Call, area_of, is_variadic, read_call, size_of
 from mgsim.lowering.layout import lay_out, round_up
 from mgsim.lowering.routine import ARGUMENTS, FREE, LINK, STACK, BasicBlock, Routine, synthesize, temporary
 from mgsim.lowering.runtime import is_left_to_runtime, service_for
 from mgsim.ptx import program as ptx
+from mgsim.ptx.declarations import TYPE_BYTES
 
 MOVE = Cost(Work.MOVE)
 WIDEST_PIECE_BYTES = 8
+NOWHERE = ptx.Integer(-1)
+_RESOLVED_OPERANDS = frozenset((ptx.Symbol, ptx.Address, ptx.Displaced, ptx.Element))
 
 
 def build_routine(module: ptx.Module, function: ptx.Function, entries: Mapping[ptx.Function, ptx.Label]) -> Routine:
@@ -90,10 +93,11 @@ class _Builder:
     # Frames
 
     def _place_frame(self, base: ptx.Operand) -> int:
-        """Returns the frame's alignment."""
+        """Returns the frame's alignment. A module's own `.local` variables lie first in the kernel's frame."""
+        common = lay_out(variable for variable in self.module.variables.values() if variable.space == "local")
+        self.on_stack |= {variable: ptx.Address(ptx.Integer(0), offset) for variable, offset in common.offsets.items()}
         variables = [variable for variable in self.function.body.variables if variable.space in ("local", "param")]
-        variables += [variable for variable in self.module.variables.values() if variable.space == "local"]
-        layout = lay_out(variables)
+        layout = lay_out(variables, common.end if self.function.is_kernel else 0)
         self.on_stack |= {variable: ptx.Address(base, offset) for variable, offset in layout.offsets.items()}
         alignment = max([STACK_ALIGNMENT, *(variable.alignment for variable in variables)])
         self.routine.frame_bytes = round_up(layout.end, STACK_ALIGNMENT) + alignment - STACK_ALIGNMENT
@@ -140,7 +144,7 @@ class _Builder:
         words, cost = _words(instruction.opcode), None
         if words[0] == INTERNAL:
             raise UnsupportedError(f"the instruction {instruction.opcode} is not supported")
-        if any(type(operand) in (ptx.Symbol, ptx.Address) for operand in instruction.operands):
+        if not _RESOLVED_OPERANDS.isdisjoint(map(type, instruction.operands)):
             opcode = instruction.opcode
             if "param" in words and self._means_the_stack(instruction):
                 opcode = ".".join("local" if word.startswith("param") else word for word in opcode.split("."))
@@ -164,10 +168,22 @@ class _Builder:
     def _means_the_stack(self, instruction: ptx.Instruction) -> bool:
         """Only a kernel's own parameters are really in the `.param` space."""
         named = [operand.base if isinstance(operand, ptx.Address) else operand for operand in instruction.operands]
-        symbol = next((operand for operand in named if isinstance(operand, ptx.Symbol)), None)
-        return symbol.variable in self.on_stack if symbol else not self.function.is_kernel
+        named = [operand.array if isinstance(operand, ptx.Element) else operand for operand in named]
+        if symbol := next((operand for operand in named if isinstance(operand, ptx.Symbol)), None):
+            return symbol.variable in self.on_stack
+        return not self.function.is_kernel and "param::entry" not in instruction.opcode
 
     def _resolved(self, operand: ptx.Operand, words: tuple[str, ...]) -> ptx.Operand:
+        if isinstance(operand, ptx.Displaced):
+            total = temporary(operand.base.type)
+            self._emit(f"add.s{storage_of(total)}", total, operand.base, ptx.Integer(operand.offset))
+            return total
+        if isinstance(operand, ptx.Element):
+            return self._element_address(operand, self._resolved(operand.array, words))
+        if isinstance(operand, ptx.Address) and isinstance(element := operand.base, ptx.Element):
+            start = self._resolved(ptx.Address(element.array), words)
+            assert isinstance(start, ptx.Address)
+            return ptx.Address(self._element_address(element, start.base), start.offset)
         if isinstance(operand, ptx.Symbol) and operand.variable in self.on_stack:
             place = self._stack_address(operand)
             if isinstance(place.base, ptx.Integer):
@@ -182,6 +198,13 @@ class _Builder:
             self._emit(f"cvta.{space}.u64", pointer := temporary("u64"), self._resolved(operand.base, words))
             return ptx.Address(pointer, operand.offset)
         return self._stack_address(operand.base, operand.offset) if variable in self.on_stack else operand
+
+    def _element_address(self, element: ptx.Element, start: ptx.Operand) -> ptx.Register:
+        """As in ptxas, the index is an unsigned number of 32 bits, whatever its register."""
+        index, address = temporary("u32"), temporary("u64")
+        self._emit(f"cvt.u32.u{storage_of(element.index.base)}", index, self._resolved(element.index, ()), cost=FREE)
+        self._emit("mad.wide.u32", address, index, ptx.Integer(TYPE_BYTES[element.array.variable.type]), start)
+        return address
 
     def _stack_address(self, symbol: ptx.Symbol, offset: int = 0) -> ptx.Address:
         place = self.on_stack[symbol.variable]
@@ -222,17 +245,27 @@ class _Builder:
         call, after = read_call(instruction, self.module), ptx.Label("after call")
         if instruction.guard:
             self._guarded(self._end_block("mgsim.branch", targets=(after,)), flipped=True)
+        if call.callees:
+            self._pass_and_enter(call)
+        else:  # Compilers leave calls through null pointers on paths that are never taken. The jump faults.
+            self._emit("mgsim.jump", NOWHERE)
+            self._end_block("trap")
+        self._start_block(after)
+
+    def _pass_and_enter(self, call: Call) -> None:
         signature, base = call.callees[0], temporary("u64")
         area = area_of(signature)
-        self.routine.call_bytes = max(self.routine.call_bytes, area.nbytes)
-        self._emit("alloca.u64", base, ptx.Integer(area.nbytes), cost=FREE)
-        for formal, actual in zip(signature.parameters, call.arguments, strict=True):
+        rest = call.arguments[len(signature.parameters) - 1 :] if is_variadic(signature) else ()
+        rest_bytes = sum(size_of(actual) for actual in rest if isinstance(actual, ptx.Symbol | ptx.Register))
+        nbytes = area.nbytes + round_up(rest_bytes, STACK_ALIGNMENT)
+        self.routine.call_bytes = max(self.routine.call_bytes, nbytes)
+        self._emit("alloca.u64", base, ptx.Integer(nbytes), cost=FREE)
+        for formal, actual in zip(signature.parameters, call.arguments, strict=False):
             self._put(ptx.Address(base, area.offsets[formal]), actual, size_of(formal))
         self._enter(call, base)
         for formal, actual in zip(signature.results, call.results, strict=True):
             self._fetch(actual, ptx.Address(base, area.offsets[formal]))
         self._emit("stackrestore.u64", base, cost=FREE)
-        self._start_block(after)
 
     def _enter(self, call: Call, area: ptx.Register) -> None:
         if undefined := [callee for callee in call.callees if is_left_to_runtime(callee)]:

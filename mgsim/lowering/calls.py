@@ -7,11 +7,13 @@ register moves that the hardware would use.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mgsim.errors import PtxError, UnsupportedError
+from mgsim.errors import Error, PtxError
 from mgsim.isa.families.control import STACK_ALIGNMENT
 from mgsim.isa.types import type_named
 from mgsim.lowering.layout import round_up
@@ -24,6 +26,11 @@ def size_of(value: Formal | ptx.Symbol) -> int:
     if isinstance(value, ptx.Register):
         return max(type_named(value.type).nbytes, 1)
     return (value.variable if isinstance(value, ptx.Symbol) else value).nbytes
+
+
+def is_variadic(function: ptx.Function) -> bool:
+    """Its last parameter is an array without a size, which a call may also leave out."""
+    return bool(function.parameters) and not size_of(function.parameters[-1])
 
 
 class Area(NamedTuple):
@@ -47,6 +54,7 @@ class Call:
     target: ptx.Operand
     arguments: Sequence[ptx.Operand]
     callees: tuple[ptx.Function, ...]
+    """There is none if no function suits an indirect call."""
 
 
 def read_call(instruction: ptx.Instruction, module: ptx.Module) -> Call:
@@ -63,20 +71,44 @@ def read_call(instruction: ptx.Instruction, module: ptx.Module) -> Call:
     if names:
         callees = tuple(dict.fromkeys(module.functions[name] for name in names))
     else:
-        defined = dict.fromkeys(f for f in module.functions.values() if f.parse_body and not f.is_kernel)
-        callees = tuple(function for function in defined if _accepts(function, results, arguments))
+        callees = tuple(function for function in _addressed(module) if _accepts(function, results, arguments))
     for callee in callees:
         if callee.is_kernel or not _accepts(callee, results, arguments):
             raise PtxError(f"this call does not suit the declaration of {callee.name}")
-    if not callees:
-        raise UnsupportedError("no function of this module suits this indirect call, and other modules are not linked")
     return Call(results, target, arguments, callees)
 
 
+@functools.lru_cache(maxsize=64)
+def _addressed(module: ptx.Module) -> tuple[ptx.Function, ...]:
+    """The functions that an indirect call can reach: those whose address is taken somewhere."""
+    variables, names = [*module.variables.values()], set[str]()
+    for function in module.functions.values():
+        with contextlib.suppress(Error):  # a body that cannot be read never runs
+            if function.parse_body:
+                variables += function.body.variables
+                names.update(_names_as_values(function.body))
+    names.update(relocation.target for variable in variables for relocation in variable.relocations)
+    named = (function for name, function in module.functions.items() if name in names)
+    return tuple(dict.fromkeys(function for function in named if function.parse_body and not function.is_kernel))
+
+
+def _names_as_values(body: ptx.Body) -> Iterator[str]:
+    for instruction in (statement for statement in body.statements if isinstance(statement, ptx.Instruction)):
+        for operand in instruction.operands:
+            if isinstance(operand, ptx.Arguments | ptx.Vector):
+                yield from (part.name for part in operand.parts if isinstance(part, ptx.FunctionName))
+            elif isinstance(operand, ptx.FunctionName) and not instruction.opcode.startswith("call"):
+                yield operand.name
+
+
 def _accepts(function: ptx.Function, results: Sequence[ptx.Operand], arguments: Sequence[ptx.Operand]) -> bool:
-    if (len(function.results), len(function.parameters)) != (len(results), len(arguments)):
+    parameters = function.parameters
+    if is_variadic(function):
+        parameters = parameters[:-1]
+        arguments = arguments[:-1] if len(arguments) > len(parameters) else arguments
+    if (len(function.results), len(parameters)) != (len(results), len(arguments)):
         return False
     return all(
         size_of(actual) == size_of(formal) if isinstance(actual, ptx.Symbol | ptx.Register) else size_of(formal) <= 8
-        for formal, actual in zip((*function.results, *function.parameters), (*results, *arguments), strict=True)
+        for formal, actual in zip((*function.results, *parameters), (*results, *arguments), strict=True)
     )

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from mgsim.isa.operations import Operation
 from mgsim.lowering.layout import SharedLayout
 from mgsim.lowering.packing import RegisterFile, pack_registers
-from mgsim.lowering.reconvergence import find_joins, find_polling_loops
+from mgsim.lowering.polling import find_polling_loops
+from mgsim.lowering.reconvergence import find_joins
 from mgsim.lowering.routine import BasicBlock, Routine, synthesize
 from mgsim.ptx import program as ptx
 
@@ -57,7 +58,7 @@ def link(
     spans += [Span(position, [*op.counts_for]) for position, op in enumerate(operations) if op.counts_for]
     for routine in routines:
         joins |= {ends[block]: positions[join.label] for block, join in find_joins(routine).items()}
-    polling = frozenset(ends[block] for routine in routines for block in find_polling_loops(routine))
+    polling = frozenset(ends[block] for block in find_polling_loops(routines))
     registers, kernel = pack_registers(routines), routines[0].function
     return Program(
         module, kernel, operations, spans, positions, joins, polling, registers, shared, stack_bytes, stack_is_unbounded

@@ -1,12 +1,10 @@
-"""Finds where the lanes that part at a branch meet again, and the loops in which they may wait for each other."""
+"""Finds where the lanes that part at a branch meet again."""
 
 from __future__ import annotations
 
 import networkx as nx
 
-from mgsim.isa.registry import Effect
 from mgsim.lowering.routine import BasicBlock, Routine
-from mgsim.ptx.program import Register
 
 END = -1
 
@@ -46,33 +44,3 @@ def _drop_side_exits(
             backwards.remove_edge(way_out, index)
             if not nx.has_path(backwards, END, index):
                 backwards.add_edge(way_out, index)
-
-
-def find_polling_loops(routine: Routine) -> set[BasicBlock]:
-    """The blocks that branch back in a loop whose end depends on what other threads, or the clock, do."""
-    polled = _polled_registers(routine)
-    if not polled:
-        return set()
-    successors, blocks = routine.successors(), routine.blocks
-
-    def leaves_on_poll(index: int, first: int, last: int) -> bool:
-        leaves = any(not first <= successor <= last for successor in successors[index])
-        return leaves and bool(blocks[index].operations) and blocks[index].operations[-1].guard in polled
-
-    return {
-        blocks[last]
-        for last, following in enumerate(successors)
-        for first in following
-        if any(leaves_on_poll(index, first, last) for index in range(first, last + 1))
-    }
-
-
-def _polled_registers(routine: Routine) -> set[Register]:
-    polled = {result for op in routine.operations() if op.form.effect is Effect.POLL for result in op.results}
-    known = 0
-    while len(polled) > known:
-        known = len(polled)
-        for operation in routine.operations():
-            if not polled.isdisjoint(operation.sources):
-                polled.update(operation.results)
-    return polled

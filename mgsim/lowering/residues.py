@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from mgsim.isa.operations import Constant, Operation, Source
+from mgsim.isa.registry import Effect
 from mgsim.lowering.routine import Routine, literal_of
 from mgsim.ptx import program as ptx
 
@@ -63,7 +64,7 @@ def _result(
     if not is_integer or len(operation.results) != 1 or operation.form.special_registers:
         return UNKNOWN
     match name, [residue_of(source, known, addresses) for source in operation.sources]:
-        case "mov" | "cvt", [a]:
+        case "mov" | "cvt", [a] if name == "cvt" or operation.form.effect is Effect.COPY:  # not a part of `a`
             return a
         case "add" | "sub", [a, b]:
             return _residue(a.remainder + (b.remainder if name == "add" else -b.remainder), a.modulus, b.modulus)

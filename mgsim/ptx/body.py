@@ -15,6 +15,7 @@ from mgsim.ptx.program import (
     Body,
     BranchTargets,
     CallTargets,
+    Element,
     Function,
     FunctionName,
     Instruction,
@@ -95,8 +96,8 @@ def _irregular_operand(scope: Scope, opcode: str, text: str) -> Operand:
     operand = scope[text]
     if isinstance(operand, Symbol) and family == "call":
         return CallTargets(tuple(dict.fromkeys(entry.target for entry in operand.variable.relocations)))
-    if isinstance(operand, Symbol) and text.endswith("]") and family not in ("mov", "cvta"):
-        return Address(Symbol(operand.variable), operand.offset)
+    if isinstance(operand, Symbol | Element) and text.endswith("]") and family not in ("mov", "cvta"):
+        return Address(Symbol(operand.variable), operand.offset) if isinstance(operand, Symbol) else Address(operand)
     return operand
 
 

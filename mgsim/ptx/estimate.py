@@ -10,6 +10,8 @@ from mgsim.ptx.program import (
     Arguments,
     BranchTargets,
     Coordinates,
+    Displaced,
+    Element,
     Function,
     Instruction,
     Integer,
@@ -33,8 +35,10 @@ def _registers(operands: Iterable[Operand]) -> Iterator[Register]:
     for operand in operands:
         if isinstance(operand, Register):
             yield operand
-        elif isinstance(operand, Address | Modified):
+        elif isinstance(operand, Address | Modified | Displaced):
             yield from _registers([operand.base])
+        elif isinstance(operand, Element):
+            yield operand.index.base
         elif isinstance(operand, Vector | Pair | Arguments | Coordinates):
             yield from _registers(operand.parts)
 

@@ -26,6 +26,7 @@ _PLAIN_DECLARATION = re.compile(
     re.ASCII,
 )
 _NESTING = re.compile(r"[(\[{?)\]}]")
+_DIMENSIONS = re.compile(r"(?:\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]\s*+){2,}+")
 _NEXT_WORD = re.compile(r"\s*([\w.%$]{1,40}|\S?)")
 _memoised = functools.lru_cache(maxsize=1 << 14)
 
@@ -138,10 +139,9 @@ def _dimension(size: Value | None = None) -> int:
     return count
 
 
-def _declarator(offset: int, name: re.Match[str], *rest: Any) -> Declarator:
+def _declarator(name: re.Match[str], *rest: Any) -> Declarator:
     count = _numbers(name["count"])[0] if name["count"] else None
     shape = tuple(size for size in rest if isinstance(size, int))
-    check_limit(len(shape), limits.NESTED_BRACKETS, "dimensions of an array", offset)
     if len(shape) == len(rest):
         return Declarator(name["name"], name.start(), count, shape)
     return Declarator(name["name"], name.start(), count, shape, rest[-1][0], rest[-1].start())
@@ -161,7 +161,7 @@ def _declaration(several: bool) -> pp.ParserElement:
         # An initial value can be megabytes long, so it is only delimited here.
         initial = _token(r"\{[^{}]*+\}|\{[^=]*\}|[^,]+", "a value", as_match=True)
         declarator = declarator + pp.Opt(_mark("=") - initial)
-    declarator = _making(declarator, _declarator, located=True)
+    declarator = _making(declarator, _declarator)
     return _making(pp.OneOrMore(_attributes(_INTEGER)) - (_listed(declarator) if several else declarator), _declared)
 
 
@@ -208,7 +208,9 @@ def _header() -> pp.ParserElement:
     return _making(start - parameters - _token(NAME, "a name", as_match=True) - parameters - directives, _headed)
 
 
-def _check_nesting(text: str) -> None:
+def _check_brackets(text: str) -> None:
+    for dimensions in _DIMENSIONS.finditer(text):
+        check_limit(dimensions[0].count("["), limits.NESTED_BRACKETS, "dimensions of an array", dimensions.start())
     depth = 0
     for bracket in _NESTING.finditer(text):
         depth += -1 if bracket[0] in ")]}" else 1
@@ -233,7 +235,7 @@ def unexpected(expected: str, text: str, offset: int) -> Mistake:
 
 
 def _parse(element: pp.ParserElement, text: str, follower: str) -> Any:
-    _check_nesting(text)
+    _check_brackets(text)
     try:
         return _whole(element, follower).parse_string(text)[0]
     except pp.ParseBaseException as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import mmap
 import os
 import stat
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
-from mgsim.errors import LimitError, MgsimWarning, PtxError, UsageError
+from mgsim.errors import LimitError, MgsimWarning, PtxError, UnsupportedError, UsageError
 from mgsim.ptx import fatbin, limits
 from mgsim.ptx.fatbin import Entry, Image
 from mgsim.ptx.joining import join
@@ -24,8 +25,11 @@ if TYPE_CHECKING:
 _BINARY_STARTS = (fatbin.MAGIC, b"\x7fELF", b"!<arch>", b"MZ")
 
 
-def load(path: str | os.PathLike[str], config: MachineConfig) -> Module:
-    """A name that ends in `.cu` is compiled. Any other file is known by its content."""
+def load(path: str | os.PathLike[str], config: MachineConfig, *, check_bodies: bool = True) -> Module:
+    """A name that ends in `.cu` is compiled. Any other file is known by its content.
+
+    `check_bodies` makes a mistake in any function of a PTX file stop the load. What a compiler wrote is trusted.
+    """
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"a module is loaded from a path, not from {type(path).__name__}")
     name = os.fspath(path)
@@ -37,22 +41,31 @@ def load(path: str | os.PathLike[str], config: MachineConfig) -> Module:
             image: Image = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if status.st_size else b""
     except (OSError, ValueError) as error:
         raise PtxError(f"cannot read {name[:200]}: {getattr(error, 'strerror', error)}") from None
-    return load_image(image, name, config)
+    return load_image(image, name, config, check_bodies=check_bodies)
 
 
-def load_image(data: Image, name: str, config: MachineConfig) -> Module:
+def load_image(data: Image, name: str, config: MachineConfig, *, check_bodies: bool = True) -> Module:
     if data[:8].startswith(_BINARY_STARTS):
         _check_size(len(data), limits.BINARY_BYTES, name)
         return _from_binary(data, name, config)
     _check_size(len(data), limits.PTX_BYTES, name)
     if not name.lower().endswith(".cu"):
-        return parse(_text(data[:], name), name)
+        module = parse(_text(data[:], name), name)
+        if check_bodies:
+            _read_bodies(module)
+        return module
     from mgsim.ptx import nvrtc
 
     source = _text(data[:], name).encode()
     compiled = nvrtc.compile_source(source, name, _highest_target(config), config.nvrtc)
     _save(compiled, f"{Path(name).name}.ptx", config)
     return parse(_text(compiled, name), f"{name}.ptx")
+
+
+def _read_bodies(module: Module) -> None:
+    for function in module.functions.values():
+        with contextlib.suppress(UnsupportedError):  # that stops only the kernels that reach it
+            _ = function.parse_body and function.body
 
 
 def _check_size(nbytes: int, limit: int, what: str) -> None:

@@ -125,6 +125,22 @@ class Address:
 
 
 @dataclass(frozen=True, slots=True)
+class Displaced:
+    """`register + offset`, outside an address."""
+
+    base: Register
+    offset: int
+
+
+@dataclass(frozen=True, slots=True)
+class Element:
+    """The address of `array[index]`, where the index has a register in it."""
+
+    array: Symbol
+    index: Displaced
+
+
+@dataclass(frozen=True, slots=True)
 class Coordinates:
     """`[texture, sampler, {x, y}]`, with or without the sampler: an operand of texture, surface and tensor work."""
 
@@ -168,7 +184,7 @@ class Sink:
 
 Operand = (
     Register | SpecialRegister | Integer | Real | Symbol | FunctionName | Label | BranchTargets | CallTargets
-    | Address | Coordinates | Vector | Pair | Arguments | Modified | Sink
+    | Address | Displaced | Element | Coordinates | Vector | Pair | Arguments | Modified | Sink
 )  # fmt: skip
 
 
@@ -220,7 +236,7 @@ class Function:
 
     @cached_property
     def body(self) -> Body:
-        """Parsed on first use, so that a mistake or a long body costs only the kernels that need it."""
+        """Parsed on first use, so that a large binary costs only as much as the kernels that are run."""
         assert self.parse_body is not None
         return self.parse_body()
 

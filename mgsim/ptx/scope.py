@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
-from mgsim.errors import UnsupportedError
 from mgsim.ptx import constants, grammar
 from mgsim.ptx.constants import LITERAL, Name, Whole
 from mgsim.ptx.declarations import TYPE_BYTES, Declaration, Declarator
@@ -13,6 +13,8 @@ from mgsim.ptx.grammar import Group, Syntax
 from mgsim.ptx.program import (
     Address,
     Coordinates,
+    Displaced,
+    Element,
     Integer,
     Modified,
     Operand,
@@ -34,6 +36,7 @@ _SPECIAL_SCALAR = re.compile(
 )
 _LANES = {letter: lane for letters in ("xyzw", "rgba") for lane, letter in enumerate(letters)}
 _GROUPS: dict[str, Callable[[tuple[Operand, ...]], Operand]] = {"[": Coordinates, "{": Vector, "|": Pair}
+_INTEGER_TYPES = frozenset(f"{kind}{bits}" for kind in "bsu" for bits in (16, 32, 64))
 _MOST_DIGITS = 20
 _SELECTOR = re.compile(r"b[0-7]{1,4}|h[0-3]{1,2}")
 # Nearly every operand has one of these shapes, which are matched without the cost of the grammar.
@@ -137,10 +140,13 @@ class Scope(dict[str, Operand]):
             return Modified(base.base, True, base.selector) if isinstance(base, Modified) else Modified(base, True)
         if not name.addend and name.index is None:
             return base
+        if name.index is None and isinstance(base, Register):
+            return _displaced(base, name.addend)
         if not isinstance(base, Symbol):
-            raise Mistake(f"an offset on '{name.text}' is supported only inside [ ]", 0, UnsupportedError)
+            raise Mistake(f"'{name.text}' is not a variable, so it cannot have an index or an offset")
         if isinstance(name.index, Name):
-            raise Mistake("an array indexed by a register is not supported: compute the address", 0, UnsupportedError)
+            index_register = self.resolve(replace(name.index, addend=0))
+            return Element(Symbol(base.variable, name.addend), _displaced(index_register, name.index.addend))
         index = 0 if name.index is None else constants.integer(name.index)
         return Symbol(base.variable, name.addend + index * TYPE_BYTES[base.variable.type])
 
@@ -162,6 +168,12 @@ def _special(name: str) -> Operand | None:
     if _SPECIAL_VECTOR.fullmatch(name):
         return Vector((*(SpecialRegister(f"{name}.{axis}") for axis in "xyz"), Integer(0)))
     return SpecialRegister(name) if _SPECIAL_SCALAR.fullmatch(name) else None
+
+
+def _displaced(base: Operand, offset: int) -> Displaced:
+    if not isinstance(base, Register) or base.type not in _INTEGER_TYPES:
+        raise Mistake("only an integer register can be an index, or have an offset")
+    return Displaced(base, offset)
 
 
 def _address(base: Operand, offset: int) -> Address:

@@ -53,11 +53,22 @@ def test_a_lock_whose_loop_branches_inside_finishes(run):
     assert sorted(ran.results) == list(range(32))
 
 
-def test_a_lock_taken_through_a_call_finishes(run):
-    function = """.func (.reg .b32 %old) take(.reg .b64 %lock) { atom.global.cas.b32 %old, [%lock], 0, 1; ret; }"""
-    body = """LOCK: call (%r0), take, (%mem); setp.ne.u32 %p0, %r0, 0; @%p0 bra LOCK;
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        "call (%r0), take, (%mem);",
+        "call (%r0), wrapper, (%mem);",
+        "atom.global.cas.b32 %r1, [%mem], 0, 1; st.u32 [slot], %r1; ld.u32 %r0, [slot];",
+    ],
+)
+def test_a_lock_taken_through_calls_or_the_stack_changes_hands_soon(run, attempt):
+    functions = """.func (.reg .b32 %old) take(.reg .b64 %lock) { atom.global.cas.b32 %old, [%lock], 0, 1; ret; }
+        .func (.reg .b32 %old) wrapper(.reg .b64 %lock) { call (%old), take, (%lock); ret; }"""
+    body = f""".local .b32 slot; LOCK: {attempt} setp.ne.u32 %p0, %r0, 0; @%p0 bra LOCK;
         atom.global.add.u32 %d, [%mem+4], 1; atom.global.exch.b32 %r0, [%mem], 0;"""
-    assert sorted(run(body, threads=4, module=function).results) == [0, 1, 2, 3]
+    ran = run(body, module=functions)
+    assert sorted(ran.results) == list(range(32))
+    assert ran.launch.warp_instructions < 10_000
 
 
 def test_a_partial_shuffle_does_not_let_a_wider_wait_go_early(run):

@@ -71,11 +71,11 @@ def test_a_mistake_at_the_top_level_stops_the_load(source, cause):
         ptx.parse(source, "f")
 
 
-def test_a_mistake_in_one_body_leaves_the_other_kernels():
-    functions = module(top=".entry broken() { add %r1 %r2; }").functions
-    assert functions["k"].body.statements
-    with pytest.raises(PtxError):
-        _ = functions["broken"].body
+def test_a_mistake_in_any_body_stops_the_load_of_a_ptx_file(config):
+    source = text("ret;", ".entry broken() { add %r1 %r2; }").encode()
+    with pytest.raises(PtxError, match=r"^m.ptx:\d+:\d+: expected"):
+        ptx.load_image(source, "m.ptx", config)
+    assert ptx.load_image(source, "m.ptx", config, check_bodies=False).functions["k"].body.statements
 
 
 @pytest.mark.parametrize(
@@ -117,6 +117,7 @@ def test_files_that_cannot_be_read_are_named_with_the_cause(config, tmp_path):
         ".shared .b8 x<2000000000>;",
         ".global .b8 x[1 << 60];",
         ".local .align 1073741824 .b8 x;",
+        ".local .b8 x" + "[1]" * 100_000 + ";",
         "{" * 100_000 + "}" * 100_000,
         "mov.u32 %r1, " + "(" * 1000 + "1" + ")" * 1000 + ";",
         "mov.u32 %r1, " + "1+" * 100_000 + "1;",

@@ -3,7 +3,7 @@ import struct
 import pytest
 from ptx_samples import instructions, module, operands
 
-from mgsim.errors import PtxError, UnsupportedError
+from mgsim.errors import PtxError
 from mgsim.ptx.program import (
     Address,
     Arguments,
@@ -164,7 +164,7 @@ def test_a_wrong_operand_is_refused(operand):
         operands(f"mov.b32 %r0, {operand};")
 
 
-@pytest.mark.parametrize("operand", ["%r1 + 4", "a[%r1]"])
-def test_arithmetic_on_a_register_in_an_operand_is_refused_by_name(operand):
-    with pytest.raises(UnsupportedError, match="supported"):
+@pytest.mark.parametrize("operand", ["%tid.x + 4", "a[a]", "a[!%r1]", "%r1[2]"])
+def test_only_an_integer_register_is_an_index_or_has_an_offset(operand):
+    with pytest.raises(PtxError, match=r"test.ptx:8:.* an offset"):
         operands(f"mov.b32 %r0, {operand};", ".global .u32 a[4];")
