@@ -178,7 +178,7 @@ def cost_kernel(program: Program, timing: TimingConfig) -> KernelCosts:
     units, rows = [unit_of(operation) for operation in operations], []
     for operation, unit in zip(operations, units, strict=True):
         kind = _kind_of(operation, timing)
-        reads = list({slots[source]: None for source in operation.sources if type(source) is not Constant})
+        reads = list({slots[source]: None for source in operation.sources if not isinstance(source, Constant)})
         writes = [slots[result] for result in operation.results]
         if kind == Kind.PRODUCT:  # its sums stay in the tensor core until a wait
             reads, writes = [slot for slot in reads if slot not in writes], []
