@@ -74,6 +74,7 @@ def sm(readings: dict[str, float]) -> Iterator[Setting]:
     hit = readings[f"{shared}.stride_4.latency"]
     yield "load_store.shared_latency_cycles", round(hit), shared
     yield "load_store.wavefront_latency_cycles", round((readings[f"{shared}.stride_128.latency"] - hit) / 31), shared
+    yield "load_store.wavefront_cycles", readings[f"{shared}.stride_128.sm_interval"] / 32, shared
     name = "shared_memory.atomic_float"
     yield "load_store.float_atomic_cycles", round(readings[f"{name}.latency"]), name
     uniform = readings[f"{constant}.stride_0.latency"]

@@ -79,6 +79,7 @@ class LoadStoreConfig:
     queue_entries: int = between(1, 1024)
     banks: int = power_of_two(1, 32)
     shared_latency_cycles: int = cycles()
+    wavefront_cycles: float = cycles()
     wavefront_latency_cycles: int = cycles()
     float_atomic_cycles: int = cycles()
     constant_interval_cycles: int = cycles()

@@ -83,6 +83,7 @@ control:
 load_store:
   shared_latency_cycles: 23  # shared_memory.load4
   wavefront_latency_cycles: 2  # shared_memory.load4
+  wavefront_cycles: 1.091  # shared_memory.load4
   float_atomic_cycles: 94  # shared_memory.atomic_float
   constant_interval_cycles: 2  # shared_memory.constant
   constant_replay_cycles: 11  # shared_memory.constant

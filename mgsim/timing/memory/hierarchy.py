@@ -157,6 +157,7 @@ class MemorySystem:
             shapes=Shapes(weights=np.random.default_rng(0).integers(1 << 63, size=WARP_SIZE) | 1),
             tag_banks=timing.l1.tag_banks,
             shared_latency=config.shared_latency_cycles,
+            wavefront_cycles=config.wavefront_cycles,
             wavefront_latency=config.wavefront_latency_cycles,
             float_atomic_cycles=config.float_atomic_cycles,
             texture=TextureTiming(

@@ -1,4 +1,4 @@
-"""An SM's load-store unit: one pipeline, a wavefront a cycle, for shared memory and the L1; and the constant cache."""
+"""An SM's load-store unit: one pipeline of wavefronts for shared memory and the L1; and the constant cache."""
 
 from __future__ import annotations
 
@@ -54,6 +54,7 @@ class LoadStoreTiming(Struct):
     """The host's, and then each GPU's."""
     tag_banks: i64
     shared_latency: f64
+    wavefront_cycles: f64
     wavefront_latency: f64
     float_atomic_cycles: f64
     constant_interval: f64
@@ -81,7 +82,7 @@ def enter(unit: LoadStoreUnit, now: int, wavefronts: float) -> float:
     """Queues an instruction for the pipeline, and gives when its first wavefront goes."""
     unit.accepted_at = admit(unit.queue, now)
     start = max(unit.accepted_at, unit.l1.free)
-    unit.l1.free = start + wavefronts
+    unit.l1.free = start + wavefronts * unit.timing.wavefront_cycles
     occupy(unit.queue, start)
     return start
 
@@ -219,7 +220,7 @@ def _cached(unit: LoadStoreUnit, request: Request, access: Access, now: int, is_
     done = start + unit.l1.timing.latency + (passes - 1) * timing.wavefront_latency
     for position in range(coalescer.count):
         piece = coalescer.pieces[position]
-        at = max(start, unit.l1.free - passes)
+        at = max(start, unit.l1.free - passes * timing.wavefront_cycles)
         if access.direction == Direction.LOAD:
             done = max(done, l1.load(unit.l1, request, piece, at))
         elif access.direction == Direction.STORE:
