@@ -18,7 +18,7 @@ from mgsim.errors import OutOfMemoryError
 from mgsim.isa.state import WARP_SIZE, Block, Cluster, Grid, Warp
 from mgsim.lowering.layout import round_up
 from mgsim.native import address_of, reserve
-from mgsim.native.structs import CACHE_LINE_BYTES, aligned_copy
+from mgsim.native.structs import CACHE_LINE_BYTES, aligned_copy, host_address
 from mgsim.ptx.resources import Resources
 
 Dim3 = tuple[int, int, int]
@@ -66,7 +66,7 @@ class RunningGrid:
     def count(self, column: str) -> int:
         """How many PTX instructions were `issued`, or in how many `threads`."""
         executable = self.spec.executable
-        return int(self.ops[column][executable.span_starts] @ executable.span_lengths)
+        return int(self.ops[column].take(executable.span_starts).dot(executable.span_lengths))
 
     def _describe(self, grid_id: int) -> Grid:
         spec, executable = self.spec, self.spec.executable
@@ -79,10 +79,10 @@ class RunningGrid:
         return Grid(
             ops=self.ops,
             op_count=self.ops.size,
-            host_constants=self._constants.ctypes.data + self._constants.size,
-            host_parameters=self._parameters.ctypes.data,
+            host_constants=host_address(self._constants) + self._constants.size,
+            host_parameters=host_address(self._parameters),
             parameter_bytes=self._parameters.size,
-            host_constant_bank=bank.data.ctypes.data,
+            host_constant_bank=host_address(bank.data),
             constant_bank=bank.address,
             constant_bank_bytes=bank.nbytes,
             reserved_shared_bytes=shared.start,
@@ -121,7 +121,7 @@ class RunningGrid:
         except OSError as error:
             raise OutOfMemoryError(f"the host cannot hold the threads of this launch: {error.strerror}") from None
         return Storage(
-            host_unused=self._memory.ctypes.data,
+            host_unused=host_address(self._memory),
             cluster_bytes=cluster_bytes,
             scoreboard_bytes=scoreboard,
             warp_bytes=per_warp,

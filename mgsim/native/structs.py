@@ -126,7 +126,7 @@ def reserve(nbytes: int, densely_used: bool = False) -> np.ndarray:
     """
     if nbytes <= SMALL_BYTES:
         padded = np.zeros(nbytes + CACHE_LINE_BYTES, np.uint8)
-        start = -padded.ctypes.data % CACHE_LINE_BYTES
+        start = -host_address(padded) % CACHE_LINE_BYTES
         return padded[start : start + nbytes]
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE
     if not densely_used or nbytes < LARGE_PAGE_BYTES // 2 or not hasattr(mmap, "MADV_HUGEPAGE"):
@@ -199,7 +199,8 @@ def _writer(kind: Kind) -> Writer:
 def host_address(target: Struct | Array[Any] | np.ndarray | None) -> int:
     if target is None:
         return 0
-    return target.ctypes.data if isinstance(target, np.ndarray) else target._address
+    # In NumPy's C interface the data pointer follows the object's header. `.ctypes.data` takes ten times as long.
+    return _word_at(id(target) + object.__basicsize__).value if isinstance(target, np.ndarray) else target._address
 
 
 class Array(Generic[T]):
@@ -255,7 +256,7 @@ class Struct:
     def array(cls, length: int) -> Array[Self]:
         """That many zeroed structures."""
         memory = reserve(length * cls.sizeof())
-        return Array(memory.ctypes.data, Embedded(cls), length, {0: memory})
+        return Array(host_address(memory), Embedded(cls), length, {0: memory})
 
     @classmethod
     @functools.cache

@@ -10,6 +10,7 @@ import numpy as np
 
 from mgsim.core.memory import HOST, AddressSpace, Allocation
 from mgsim.errors import UsageError
+from mgsim.native.structs import host_address
 
 
 class PinnedMemory:
@@ -39,7 +40,7 @@ class PinnedMemory:
         """The address by which kernels reach the array, or None if it is pageable."""
         if not self._starts:
             return None
-        where = array.ctypes.data
+        where = host_address(array)
         start = self._starts[bisect.bisect_right(self._starts, where) - 1]
         allocation = self._allocations[start]
         return allocation.address + where - start if 0 <= where - start < allocation.nbytes else None
