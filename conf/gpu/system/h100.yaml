@@ -37,7 +37,7 @@ peer_copy_engines: 3  # asyncEngineCount, from experiments/host_costs.py
 copy_gap_ns: 1800  # between two copies of one engine
 upload_setup_ns: 2500  # 3.0 µs, less the link's latency
 download_setup_ns: 1000  # 1.5 µs, less the link's latency
-peer_copy_setup_ns: 700  # published latencies of 2.3-3.4 µs for repeated copies, less the gap and the links' latency
+peer_copy_setup_ns: 2200  # the least copy over NVLink takes 2.3-3.4 µs, with the links' latency: docs/interconnect.md
 
 # Memsets, and copies within the GPU
 device_copy_ns: 1200  # of the smallest

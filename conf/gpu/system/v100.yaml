@@ -1,5 +1,6 @@
-# The H100's values, except where the V100's data sheet says otherwise.
+# The H100's values, except for these.
 defaults:
   - h100
   - _self_
 sm_order: []  # not measured, so ascending
+peer_copy_setup_ns: 1600  # 1.6-2.0 µs, with the link's latency
