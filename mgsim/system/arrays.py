@@ -187,6 +187,11 @@ class DeviceArray:
         return data
 
 
+def is_blank(data: np.ndarray) -> bool:
+    """Memory that was never written reads as zeros, and costs the host nothing for as long as none are put there."""
+    return not data.view(np.uint8).max(initial=0)
+
+
 def _span(key: Any, size: int) -> tuple[int, int | None]:
     """The first index and the count along one axis; no count if the axis is dropped."""
     if isinstance(key, slice):

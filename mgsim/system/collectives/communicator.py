@@ -33,9 +33,9 @@ class Communicator:
 
     def __init__(self, machine: Machine, devices: Iterable[Device]) -> None:
         self._machine = machine
-        self.devices = list(devices)
+        self.devices = list(devices) if isinstance(devices, Iterable) else []
         if not self.devices or not all(isinstance(d, Device) and d._gpu.machine is machine for d in self.devices):
-            raise UsageError(f"a communicator takes one or more devices of this simulator, not {self.devices!r}")
+            raise UsageError(f"a communicator takes a list of one or more devices of this simulator, not {devices!r}")
         if len(set(self.devices)) < len(self.devices):
             raise UsageError(f"a GPU can be only one rank of a communicator: {self.devices!r}")
         self.size = len(self.devices)

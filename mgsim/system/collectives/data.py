@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mgsim.errors import UsageError
+from mgsim.system.arrays import is_blank
 
 REDUCTIONS = {"sum": np.add, "prod": np.multiply, "min": np.fmin, "max": np.fmax, "avg": np.add}
 _SLICE_ELEMENTS = 1 << 19
@@ -30,10 +31,12 @@ def move(kind: str, op: str | None, inputs: list[np.ndarray], outputs: list[np.n
     step = max(_SLICE_ELEMENTS // ranks, 1)
     for start in range(0, width, step):
         columns = np.s_[:, start : start + step]
-        results = _results(kind, op, [array.reshape(-1, width)[columns] for array in inputs], ranks)
-        for output, values in zip(outputs, results, strict=True):
-            if output is not None:
-                output.reshape(-1, width)[columns] = values
+        sources = [array.reshape(-1, width)[columns] for array in inputs]
+        targets = {rank: array.reshape(-1, width)[columns] for rank, array in enumerate(outputs) if array is not None}
+        if not all(map(is_blank, (*sources, *targets.values()))):
+            results = _results(kind, op, sources, ranks)
+            for rank, target in targets.items():
+                target[...] = results[rank]
         yield
 
 

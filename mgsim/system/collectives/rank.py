@@ -121,8 +121,8 @@ class Rank:
         self, sends: Messages, receives: Messages, stream: Stream | None = None, *, name: str | None = None
     ) -> Collective:
         """Sends and receives (array, peer) pairs that all go on at once, as in one NCCL group."""
-        parts = [self._message(array, peer, sending=True) for array, peer in sends]
-        parts += [self._message(array, peer, sending=False) for array, peer in receives]
+        parts = [self._message(array, peer, sending=True) for array, peer in _pairs(sends, "sends")]
+        parts += [self._message(array, peer, sending=False) for array, peer in _pairs(receives, "receives")]
         if not parts:
             raise UsageError("an exchange needs something to send or to receive")
         return self._call(parts, stream, name or "exchange")
@@ -177,3 +177,10 @@ class Rank:
             if len(meeting.seats) + sum(each is meeting for each, _, _ in seats) == len(meeting.ranks):
                 del communicator._open[key]
         return seats
+
+
+def _pairs(messages: Messages, what: str) -> Messages:
+    try:
+        return [(array, peer) for array, peer in messages]
+    except (TypeError, ValueError):
+        raise UsageError(f"{what} must be a list of (array, peer) pairs, not {messages!r}") from None
