@@ -38,6 +38,8 @@ class Channel:
             if not self.queue:
                 self._refilled = env.event()
                 yield self._refilled
+            if (early_ps := self.queue[0]._issued_ps - env.now) > 0 and self.gpu.machine.env.are_apart:
+                yield env.timeout(early_ps)  # the host has run ahead, which must not change how ties are broken
             operation, first_in_line_ps = self.queue[0], env.now
             for dependency in operation.dependencies:
                 if not dependency._finished:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mgsim.core.memory import HOST
 from mgsim.errors import UsageError
-from mgsim.system.arrays import DeviceArray, host_array
+from mgsim.system.arrays import DeviceArray, host_array, is_blank
 from mgsim.system.operation import Operation
 from mgsim.system.units import ps, ps_to_move
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from mgsim.system.machine import Machine
     from mgsim.system.stream import Stream
+
+WORTH_SPARING_BYTES = 1 << 20
 
 
 @dataclass(slots=True)
@@ -49,11 +51,18 @@ def move_bytes(destination: Side, source: Side) -> None:
     if to is None or values is None:
         return
     if to.flags.c_contiguous and values.flags.c_contiguous:
-        to.reshape(-1).view(np.uint8)[:] = values.reshape(-1).view(np.uint8)
+        to, values = to.reshape(-1).view(np.uint8), values.reshape(-1).view(np.uint8)
+        if to.size < WORTH_SPARING_BYTES or not all(_is_all_blank(side) for side in (values, to)):
+            to[:] = values
     elif to.shape == values.shape and to.dtype == values.dtype:
         to[...] = values
     else:
         to[...] = np.ascontiguousarray(values).reshape(-1).view(to.dtype).reshape(to.shape)
+
+
+def _is_all_blank(data: np.ndarray) -> bool:
+    """In pieces, so as to stop at the first that has data."""
+    return all(is_blank(data[start:][:WORTH_SPARING_BYTES]) for start in range(0, data.size, WORTH_SPARING_BYTES))
 
 
 def direction_of(destination: Side, source: Side) -> str:
@@ -76,13 +85,15 @@ class LinkCopy(Operation):
         ends = [end for end in (source.owner, destination.owner) if end != HOST]
         self._copier = self._gpu if self._gpu.index in ends or not ends else self._gpu.machine.gpus[ends[0]]
         self._unit = self._engines = self._copier.copy_engines(self._direction)
+        self._uses_host_memory = len(ends) < 2
+        self._stays_on_gpu = ends == [self.gpu] and self._gpu.machine.fabric.has_own_host_link(self.gpu)
         self._details = {"direction": self._direction, "source": _label(source), "destination": _label(destination)}
 
     def _begin(self) -> None:
-        self._gpu.env.process(self._run())
+        self._copier.env.process(self._run())
 
     def _run(self) -> ProcessGenerator:
-        env, engines, destination = self._gpu.env, self._engines, self._destination
+        env, engines, destination = self._copier.env, self._engines, self._destination
         with engines.request() as turn:
             queued_ps = env.now
             yield turn
@@ -98,7 +109,7 @@ class LinkCopy(Operation):
             yield env.timeout(ps(self._copier.config.system.copy_gap_ns))
 
     def _transfer(self) -> ProcessGenerator:
-        machine, env, system = self._gpu.machine, self._gpu.env, self._copier.config.system
+        machine, env, system = self._gpu.machine, self._copier.env, self._copier.config.system
         source, destination, costs = self._source.owner, self._destination.owner, machine.config.host
         if source == destination:
             yield env.timeout(ps_to_move(self.nbytes, costs.staging_gb_s))
@@ -110,7 +121,7 @@ class LinkCopy(Operation):
         else:
             direct, setup_ns = True, system.upload_setup_ns if source == HOST else system.download_setup_ns
         yield env.timeout(ps(setup_ns))
-        flow = machine.fabric.transfer(source, destination, self.nbytes, direct=direct)
+        flow = machine.fabric.transfer(source, destination, self.nbytes, direct=direct, env=env)
         if self._source.pageable or self._destination.pageable:
             # The host fills or empties the driver's pinned buffers while the engine works on others.
             yield env.timeout(ps_to_move(self.nbytes, costs.staging_gb_s))

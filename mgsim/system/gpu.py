@@ -32,7 +32,7 @@ class CopyEngines(simpy.Resource):
 
 class Gpu:
     def __init__(self, machine: Machine, index: int) -> None:
-        self.machine, self.env, self.index = machine, machine.env, index
+        self.machine, self.env, self.index = machine, machine.env.of_gpu[index], index
         self.config = machine.config.gpu_of(index)
         self.machine_config = dataclasses.replace(machine.config, gpu=self.config)
         """The configuration for the layers below, which know one kind of GPU."""
@@ -141,13 +141,13 @@ class Gpu:
         grid = self.resident[run]
         if not run.end_ps or not run.placed_ps:
             grid._note_wait_for_room(run)
-        happened = self.machine.pacer.event_at(run.end_ps or run.placed_ps)
+        happened = self.env.timeout(max((run.end_ps or run.placed_ps) - self.env.now, 0))
         happened.callbacks.append((lambda _: self._retire(run)) if run.end_ps else (lambda _: grid._placed()))
 
     def _retire(self, run: GridRun) -> None:
         grid = self.resident.pop(run)
         self._retired_instructions += run.warp_instructions
-        if self.machine.pacer.sharing_memory:
+        if self.machine.pacer.independence.sharing_memory:
             self.remote.finish()
         if self.machine.managed.blocks and grid.kind == "kernel":
             self.machine.managed.serve_kernel(grid, lambda: grid._retire(run))

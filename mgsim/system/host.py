@@ -14,7 +14,7 @@ from mgsim.system import hangs
 from mgsim.system.failures import Failures
 from mgsim.system.observers import Observer
 from mgsim.system.operation import Operation
-from mgsim.system.units import NEVER, ps
+from mgsim.system.units import ps
 
 if TYPE_CHECKING:
     from mgsim.system.machine import Machine
@@ -90,7 +90,7 @@ class Host:
         self._is_ahead = lazily and caller.now_ps <= self._limits.time_ps
         if caller is self.main and not self._is_ahead:
             pacer, until_ps = self.pacer, min(caller.now_ps, self._limits.time_ps)
-            if pacer.earliest_ps <= until_ps or pacer.env.peek() <= until_ps:
+            if pacer.is_behind(until_ps):
                 with self._interrupt:
                     while pacer.step(until_ps):
                         self._interrupt.check()
@@ -103,9 +103,9 @@ class Host:
 
     def share_memory(self) -> None:
         """From now on, kernels may address memory outside their GPU."""
-        if not self.pacer.sharing_memory:
+        if not self.pacer.independence.memory_is_exposed:
             self.spend(0)
-            self.pacer.sharing_memory, self.pacer.independence.is_possible = True, False
+            self.pacer.independence.expose_memory([each for each in self.machine.operations if not each._finished])
 
     def poll(self, operations: Sequence[Operation]) -> bool:
         self.spend(ps(self.costs.query_ns))
@@ -155,8 +155,7 @@ class Host:
                         checked = unreported[-1]
                         self._raise_failure(awaited)
                     if not step(limit_ps):
-                        stuck = self.pacer.earliest_ps == NEVER and self.pacer.env.peek() > NEVER
-                        raise hangs.deadlock(target) if stuck else self._limits.out_of_time()
+                        raise hangs.deadlock(target) if self.pacer.is_idle else self._limits.out_of_time()
                     self._interrupt.check()
         except BaseException:
             self.main.now_ps = max(self.main.now_ps, self._reached_ps)
@@ -166,7 +165,7 @@ class Host:
 
     @property
     def _reached_ps(self) -> int:
-        return max(int(self.pacer.env.now), self.pacer.reached_ps)
+        return max(self.pacer.env.latest_ps, self.pacer.reached_ps)
 
     def _raise_failure(self, awaited: Sequence[Operation]) -> None:
         if self.failures.unreported and (error := self.failures.take(awaited)):

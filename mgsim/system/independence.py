@@ -1,7 +1,7 @@
-"""Knows when no GPU can affect another, so that their engines need not keep in step.
+"""Knows how far the GPUs can affect each other, and so how closely their engines must keep in step.
 
-That is so while each GPU's unfinished work is in one stream, and stays on that GPU. The host starts such work a few
-microseconds apart, which is seconds of simulation: kept in step, the GPUs would seldom have work at the same time.
+The host starts work on them a few microseconds apart, which is seconds of simulation: kept in step, they would often
+not have work at the same time.
 """
 
 from __future__ import annotations
@@ -11,35 +11,65 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from mgsim.system.operation import Operation
+from mgsim.system.timelines import Timelines
 
 if TYPE_CHECKING:
     from mgsim.system.threads import HostThread
 
 
+class Unfinished(deque["Operation | HostThread"]):
+    def any(self) -> bool:
+        while self and self[0]._finished:
+            self.popleft()
+        return bool(self)
+
+
 class Independence:
-    def __init__(self, num_gpus: int) -> None:
-        self.is_possible = num_gpus > 1
-        self._ties: deque[Operation | HostThread] = deque()
-        self._latest: dict[int, Operation] = {}
+    """Before anything is noted that `lets_host_run_ahead` refuses, the machine must have caught up with the host."""
+
+    def __init__(self, timelines: Timelines) -> None:
+        self.is_possible = len(timelines.of_gpu) > 1
+        self.memory_is_exposed = False
+        """Whether a GPU has had peer access, or the program the device address of pinned memory."""
+        self._timelines = timelines
+        self._ties, self._remote_users, self._host_copies = Unfinished(), Unfinished(), Unfinished()
 
     @property
     def holds(self) -> bool:
-        while self._ties and self._ties[0]._finished:
-            self._ties.popleft()
-        return self.is_possible and not self._ties
+        """Whether all unfinished work stays on its own GPU."""
+        return not self._ties.any() and self.is_possible
 
-    def ties_of(self, operation: Operation, after: Sequence[Operation]) -> list[Operation]:
-        """What would keep the GPUs in step until it has finished, if this operation were issued."""
-        latest = self._latest.get(operation._gpu.index)
-        if latest is not None and not latest._finished and latest._stream is not operation._stream:
-            return [latest, operation]
-        return [] if operation._stays_on_gpu and all(other._finished for other in after) else [operation]
+    @property
+    def sharing_memory(self) -> bool:
+        """Whether an unfinished kernel may address memory outside its GPU, so that GPUs must take turns."""
+        return self._remote_users.any()
 
-    def note(self, operation: Operation, ties: list[Operation]) -> None:
-        self._latest[operation._gpu.index] = operation
-        self.tie(ties)
+    def lets_host_run_ahead(self, operation: Operation, after: Sequence[Operation]) -> bool:
+        """The program can see its own arrays at any time, so copies to and from them must keep up with it."""
+        is_unseen = not operation._uses_host_memory and not self._host_copies.any()
+        return is_unseen and self.holds and not _is_tie(operation, after)
 
-    def tie(self, ties: Sequence[Operation | HostThread]) -> None:
-        """The machine must have caught up with the host."""
+    def note(self, operation: Operation, after: Sequence[Operation]) -> None:
+        if operation._uses_host_memory:
+            self._host_copies.append(operation)
+        if operation._reaches_out:
+            self._remote_users.append(operation)
+        if _is_tie(operation, after):
+            self.tie(operation)
+
+    def expose_memory(self, running: Sequence[Operation]) -> None:
+        self.memory_is_exposed = True
+        for operation in running:
+            self._remote_users.append(operation)
+            self.tie(operation)
+
+    def tie(self, until_finished: Operation | HostThread) -> None:
         if self.is_possible:
-            self._ties += ties
+            self._ties.append(until_finished)
+        if self._timelines.are_apart:
+            self._timelines.join()
+
+
+def _is_tie(operation: Operation, after: Sequence[Operation]) -> bool:
+    waits_for_another = any(other._gpu is not operation._gpu and not other._finished for other in after)
+    return waits_for_another or operation._reaches_out or not operation._stays_on_gpu

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from mgsim.core.executable import Executable
@@ -14,6 +15,7 @@ from mgsim.ptx.program import Variable
 from mgsim.system import shapes
 from mgsim.system.arguments import pack
 from mgsim.system.opencl import argument_variables, environment
+from mgsim.system.reach import finds_own_pointers
 from mgsim.system.shapes import ONE, Dim3, Dims, dim3
 from mgsim.system.units import whole
 
@@ -71,6 +73,10 @@ class Kernel:
         clusters = None if cluster is None else dim3(cluster, "cluster")
         shared_bytes = whole(shared_bytes, "shared_bytes")
         self._prepare(dim3(grid, "grid"), dim3(block, "block"), args, shared_bytes, cooperative, clusters)
+
+    @cached_property
+    def _finds_own_pointers(self) -> bool:
+        return finds_own_pointers(self._executable)
 
     def _occupancy(self, threads: int, shared_bytes: int) -> Occupancy:
         key = threads, shared_bytes

@@ -7,8 +7,6 @@ from collections.abc import Hashable
 from functools import cached_property
 from pathlib import Path
 
-import simpy
-
 from mgsim.config import MachineConfig
 from mgsim.core.memory import AddressSpace
 from mgsim.ptx.resources import ResourceFinder
@@ -21,6 +19,7 @@ from mgsim.system.managed import ManagedMemory
 from mgsim.system.operation import Operation
 from mgsim.system.pacer import Pacer
 from mgsim.system.pinned import PinnedMemory
+from mgsim.system.timelines import Timelines
 from mgsim.timing.admission import AbstractWork, placement_policy
 from mgsim.timing.sm.model import check_names
 
@@ -33,7 +32,7 @@ class Machine:
         for gpu in (config.gpu, *config.gpus.values()):
             placement_policy(gpu)
             check_names(gpu)
-        self.env = simpy.Environment()
+        self.env = Timelines(config.num_gpus)
         self.memory = AddressSpace()
         self.pinned = PinnedMemory(self.memory)
         self.managed = ManagedMemory(self)

@@ -23,6 +23,7 @@ from mgsim.system.units import ps
 if TYPE_CHECKING:
     from simpy.events import ProcessGenerator
 
+    from mgsim.system.gpu import Gpu
     from mgsim.system.machine import Machine
     from mgsim.system.stream import Stream
 
@@ -67,7 +68,8 @@ class ManagedMemory:
     def allocate(self, nbytes: int) -> np.ndarray:
         pages = Pages(self._machine, nbytes)
         self.blocks[pages.allocation.address] = pages
-        self._machine.pacer.sharing_memory |= len(self._machine.gpus) > 1
+        if len(self._machine.gpus) > 1:
+            self._machine.host.share_memory()
         return pages.host_view
 
     def free(self, array: np.ndarray) -> None:
@@ -106,10 +108,10 @@ class ManagedMemory:
         if not moves:
             then()
             return
-        machine, costs = self._machine, self._machine.config.host
+        gpu, costs = launch._gpu, self._machine.config.host
         launch.details["migrated_bytes"] = moves.total() * MANAGED_PAGE_BYTES
-        migration = _migrate(machine, moves, launch.gpu, costs.gpu_faults_ns, costs.gpu_fault_page_ns)
-        machine.env.process(migration).callbacks.append(lambda _: then())
+        migration = _migrate(gpu, moves, launch.gpu, costs.gpu_faults_ns, costs.gpu_fault_page_ns)
+        gpu.env.process(migration).callbacks.append(lambda _: then())
 
     def holding(self, array: np.ndarray) -> Pages:
         allocation = self._machine.memory.find(array.ctypes.data)
@@ -118,10 +120,10 @@ class ManagedMemory:
         return self.blocks[allocation.address]
 
 
-def _migrate(machine: Machine, moves: Moves, to: int, setup_ns: float, page_ns: float) -> ProcessGenerator:
-    yield machine.env.timeout(ps(setup_ns + moves.total() * page_ns))
+def _migrate(gpu: Gpu, moves: Moves, to: int, setup_ns: float, page_ns: float) -> ProcessGenerator:
+    yield gpu.env.timeout(ps(setup_ns + moves.total() * page_ns))
     for home, count in sorted(moves.items()):
-        yield machine.fabric.transfer(home, to, count * MANAGED_PAGE_BYTES)
+        yield gpu.machine.fabric.transfer(home, to, count * MANAGED_PAGE_BYTES, env=gpu.env)
 
 
 class Migration(Operation):
@@ -147,5 +149,5 @@ class Migration(Operation):
         if moves:
             if HOST not in (*moves, self._costs[0]):
                 self.details["direction"] = "peer"
-            yield from _migrate(self._gpu.machine, moves, *self._costs)
+            yield from _migrate(self._gpu, moves, *self._costs)
         self._finish(start_ps)

@@ -26,7 +26,10 @@ class Operation:
     _unit: object = SMS
     _is_marker = False
     _stays_on_gpu = False
-    """Whether running it touches nothing but its own GPU's engine and memory."""
+    """Whether it needs no engine, link or queue that another GPU's work could need too."""
+    _uses_host_memory = False
+    _reaches_out = False
+    """Whether it is a kernel that may address memory outside its GPU."""
 
     index = -1
     """Its place in `Simulator.operations`."""

@@ -1,7 +1,7 @@
 """Keeps the GPUs' compiled engines in step with SimPy.
 
 No engine runs past the horizon: the next SimPy event, or the earliest time at which another GPU's work could reach it.
-While the GPUs are independent, only the host can reach one, and SimPy's time moves back and forth between them.
+While the GPUs are independent, only the host can reach one, and each has a timeline of its own.
 The horizon depends on simulated state alone, so the number of host cores changes no result.
 """
 
@@ -13,8 +13,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING
-
-import simpy
 
 from mgsim.system.independence import Independence
 from mgsim.system.interrupts import DeferredInterrupt
@@ -29,6 +27,8 @@ if TYPE_CHECKING:
 INSTRUCTION_BUDGET = 200_000
 """For one call of an engine: about a tenth of a second, which keeps progress reports and Ctrl-C alive."""
 WORTH_A_THREAD_S = 0.0005
+EVENTS_IN_A_ROUND = 64
+"""For each independent GPU, so that Ctrl-C and faults are seen soon."""
 
 
 class Pacer:
@@ -39,9 +39,7 @@ class Pacer:
         """The first activity of any engine."""
         self.reached_ps = 0
         """How far the engines have come."""
-        self.sharing_memory = False
-        """Whether kernels may address memory outside their GPU, so that GPUs must take turns."""
-        self.independence = Independence(machine.config.num_gpus)
+        self.independence = Independence(self.env)
         self.awaited: Sequence[Operation] = ()
         """What the main thread is blocked on."""
         self.chores: list[Callable[[], bool]] = []
@@ -50,20 +48,20 @@ class Pacer:
         self.interrupt = DeferredInterrupt()
         self._threads = machine.config.simulation.threads or os.cpu_count() or 1
         self._last_round_s = 0.0
+        self._with_windows: dict[int, Gpu] = {}
 
     def wake(self, gpu: Gpu) -> None:
         self.active[gpu.index] = gpu
         self.earliest_ps = min(self.earliest_ps, gpu.next_activity_ps)
 
-    def event_at(self, time_ps: int) -> simpy.Event:
-        """For what an engine has reported. An independent one may be behind SimPy."""
-        delay_ps = time_ps - self.env.now
-        if delay_ps >= 0 or not self.independence.holds:
-            return self.env.timeout(max(delay_ps, 0))
-        event = self.env.event()
-        event._ok, event._value = True, None
-        self.env.schedule(event, delay=delay_ps)
-        return event
+    @property
+    def is_idle(self) -> bool:
+        """Whether nothing more will ever happen."""
+        return self.earliest_ps == NEVER and all(each.peek() > NEVER for each in (self.env, *self.env.of_gpu))
+
+    def is_behind(self, time_ps: int) -> bool:
+        """False only if nothing is due by then."""
+        return self.env.are_apart or self.earliest_ps <= time_ps or self.env.peek() <= time_ps
 
     def step(self, limit_ps: int) -> bool:
         """Does the next thing that is due by `limit_ps`, and says whether there was one."""
@@ -73,7 +71,7 @@ class Pacer:
                 self.chores.pop(0)
             self.after_advance()
         elif self.independence.holds:
-            return self._step_apart(event_ps, limit_ps)
+            return self._step_apart(limit_ps)
         elif self.earliest_ps <= event_ps and self.earliest_ps <= limit_ps:
             self._advance(int(min(event_ps, limit_ps)))
         elif event_ps <= limit_ps:
@@ -82,33 +80,45 @@ class Pacer:
             return False
         return True
 
-    def _step_apart(self, event_ps: float, limit_ps: int) -> bool:
-        """A GPU that the host waits for may run to its end, and anything else up to when the host could wake."""
-        awaited = {operation._gpu for operation in self.awaited if not operation._finished}
-        wake_ps = max((gpu.next_activity_ps + self._lookahead_ps for gpu in awaited), default=NEVER)
+    def _step_apart(self, limit_ps: int) -> bool:
+        """A GPU may run on while the host waits for it, and any other up to when the host could wake."""
+        if not self.env.are_apart:
+            self.env.split()
+        awaited = {operation._gpu: operation for operation in self.awaited if not operation._finished}
+        wake_ps = max((min(gpu.next_activity_ps, gpu.env.peek()) for gpu in awaited), default=limit_ps)
         wake_ps = min(wake_ps, limit_ps)
-        if event_ps <= wake_ps:
+        if self.env.peek() <= wake_ps:
             self.env.step()
             return True
-        horizons = {gpu: limit_ps if gpu in awaited else wake_ps for _, gpu in sorted(self.active.items())}
-        due = {gpu: horizon_ps for gpu, horizon_ps in horizons.items() if gpu.next_activity_ps <= horizon_ps}
-        if due:
-            self._run_round(due)
-        return bool(due)
+        horizons, has_stepped = {}, False
+        for gpu in self.machine.gpus:
+            if gpu.env._queue or gpu.next_activity_ps < NEVER:
+                until_ps, operation = limit_ps if gpu in awaited else wake_ps, awaited.get(gpu)
+                has_stepped |= _step_events(gpu, until_ps, operation)
+                horizon_ps = int(min(gpu.env.peek(), until_ps))
+                if gpu.next_activity_ps <= horizon_ps and not (operation and operation._finished):
+                    horizons[gpu] = horizon_ps
+        if horizons:
+            self._run_round(horizons, sharing_memory=False)
+        return has_stepped or bool(horizons)
 
     def _advance(self, horizon_ps: int) -> None:
         if len(self.active) > 1:
             horizon_ps = min(horizon_ps, self.earliest_ps + self._lookahead_ps)
-        if self.sharing_memory:
+        if sharing_memory := self.independence.sharing_memory:
             window_ps = min(gpu.remote.open_window() for gpu in self.active.values())
             horizon_ps = min(horizon_ps, self.earliest_ps + window_ps)
         due = [gpu for _, gpu in sorted(self.active.items()) if gpu.next_activity_ps <= horizon_ps]
-        self._run_round(dict.fromkeys(due, horizon_ps))
+        self._run_round(dict.fromkeys(due, horizon_ps), sharing_memory)
 
-    def _run_round(self, horizons: dict[Gpu, int]) -> None:
-        for gpu, ended in zip(horizons, self._run_engines(horizons), strict=True):
+    def _run_round(self, horizons: dict[Gpu, int], sharing_memory: bool) -> None:
+        if sharing_memory:
+            self._with_windows |= self.active
+        while self._with_windows and not sharing_memory:
+            self._with_windows.popitem()[1].remote.stop()
+        for gpu, ended in zip(horizons, self._run_engines(horizons, sharing_memory), strict=True):
             self.reached_ps = max(self.reached_ps, gpu.engine.reached_ps)
-            if self.sharing_memory:
+            if sharing_memory:
                 gpu.remote.close_window(self.earliest_ps)
             if gpu.engine.requests:
                 ended += gpu.runtime.serve()
@@ -119,13 +129,13 @@ class Pacer:
         self.earliest_ps = min((gpu.next_activity_ps for gpu in self.active.values()), default=NEVER)
         self.after_advance()
 
-    def _run_engines(self, horizons: dict[Gpu, int]) -> list[list[GridRun]]:
+    def _run_engines(self, horizons: dict[Gpu, int], in_turn: bool) -> list[list[GridRun]]:
         gpus = list(horizons)
 
         def advance(gpu: Gpu) -> list[GridRun]:
             return [] if self.interrupt.pending else gpu.engine.advance(horizons[gpu], INSTRUCTION_BUDGET)
 
-        if len(gpus) == 1 or self._threads == 1 or self.sharing_memory:
+        if len(gpus) == 1 or self._threads == 1 or in_turn:
             return [advance(gpu) for gpu in gpus]
         began = time.perf_counter()
         in_parallel = self._last_round_s > WORTH_A_THREAD_S
@@ -144,3 +154,14 @@ class Pacer:
         end_ns = min(c.system.kernel_end_ns - c.timing.quantum_cycles * 1000 / c.clock_mhz for c in configs)
         by_event_ns = min(min(c.system.kernel_gap_ns, c.system.hand_over_ns) for c in configs)
         return max(ps(end_ns + min(by_event_ns, host.wake_ns + host.submit_ns)), 0)
+
+
+def _step_events(gpu: Gpu, until_ps: float, awaited: Operation | None) -> bool:
+    """Processes an independent GPU's events until its engine is next, and says whether there were any."""
+    env = gpu.env
+    for count in range(EVENTS_IN_A_ROUND):
+        event_ps = env.peek()
+        if event_ps > until_ps or event_ps >= gpu.next_activity_ps or (awaited and awaited._finished):
+            return count > 0
+        env.step()
+    return True

@@ -220,8 +220,8 @@ class Stream:
         """Lists the operation in the simulator, and puts it in this stream. The call costs the host `cost_ns`."""
         operations, independence = self._gpu.machine.operations, self._host.pacer.independence
         cost_ps = 0 if self._host.in_graph else ps(cost_ns)
-        self._host.spend(cost_ps, lazily=independence.holds and not independence.ties_of(operation, after))
-        independence.note(operation, independence.ties_of(operation, after))
+        self._host.spend(cost_ps, lazily=independence.lets_host_run_ahead(operation, after))
+        independence.note(operation, after)
         operation.index = len(operations)
         operations.append(operation)
         self._enqueue(operation, channel, after)

@@ -29,10 +29,10 @@ class HostThread(Caller):
         """What the generator returned."""
         self._host, self._env, self._body = host, host.machine.env, body
         self._waiting_for: Operation | HostThread | None = None
+        host.pacer.independence.tie(self)
         self._process = self._env.process(self._run())
         host.threads.append(self)
         self._hand_over(host.caller, self)
-        host.pacer.independence.tie([self])
 
     def __str__(self) -> str:
         return f"host thread '{self.name}'"

@@ -47,3 +47,12 @@ extern "C" __global__ void consume(volatile int* data, volatile int* flag, long 
     seen[0] = *data;
     seen[1] = now();
 }
+
+struct Target {
+    int value;
+    int* pointer;
+};
+
+extern "C" __global__ void store_to(Target target) { *target.pointer = target.value; }
+
+extern "C" __global__ void store_through(const Target* target) { *target->pointer = target->value; }

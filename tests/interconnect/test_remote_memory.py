@@ -157,3 +157,39 @@ def test_remote_bytes_are_counted_for_the_launch_and_for_the_links():
     assert (run.statistics["link_read_bytes"], run.statistics["link_write_bytes"]) == (16384, 16384)
     used = {(link.source, link.destination): link.nbytes for link in machine.sim.fabric.traffic() if link.nbytes}
     assert used == dict.fromkeys([("cpu", "gpu0"), ("gpu0", "nvswitch"), ("nvswitch", "gpu1")], 16384)
+
+
+@pytest.mark.parametrize("where", [1, "host"])
+def test_a_pointer_in_a_struct_or_in_memory_is_as_remote_as_an_argument(where):
+    machine = Machine()
+    cell = machine.zeros(where)
+    address = cell.ptr if where == 1 else machine.sim.device_pointer(cell)
+    direct_ns = machine.time(0, "store_to", np.int64([5, address]).tobytes())
+    assert machine.read(cell) == 5
+    local_ns = machine.time(0, "store_to", np.int64([5, machine.zeros(0).ptr]).tobytes())
+    indirect_ns = machine.time(0, "store_through", machine.gpus[0].to_device(np.int64([6, address])))
+    assert machine.read(cell) == 6
+    assert local_ns < direct_ns < indirect_ns
+
+
+def test_gpus_take_turns_only_while_a_kernel_may_use_remote_memory():
+    machine = Machine()
+    independence, own, theirs = machine.sim._machine.pacer.independence, machine.zeros(0), machine.zeros(1)
+    machine.launch(0, "increment", theirs, 1)
+    assert independence.sharing_memory
+    machine.sim.synchronize()
+    machine.launch(0, "increment", own, 1)
+    assert independence.holds and not independence.sharing_memory
+    machine.sim.synchronize()
+    machine.launch(0, "chase", own, own, 0)
+    machine.launch(0, "increment", theirs, 1)
+    assert machine.read(theirs) == 2
+
+
+def test_a_kernel_that_steps_from_its_own_array_into_a_peers_still_reads_it():
+    machine = Machine()
+    own, end, theirs = machine.zeros(0), machine.zeros(0), machine.gpus[1].to_device(np.int32([77]))
+    machine.time(0, "increment", theirs, 1)
+    own.poke((theirs.ptr - own.ptr) // 4)
+    machine.launch(0, "chase", own, end, 2)
+    assert machine.read(end) == 78

@@ -61,29 +61,35 @@ def test_how_the_host_waits_does_not_change_a_kernels_time():
 
 
 KINDS = ["hold", "hold", "abstract", "abstract", "memset", "record", "wait", "upload", "sync", "look", "sleep"]
-STEP = st.tuples(st.sampled_from(KINDS), st.integers(0, 2), st.sampled_from([0] * 7 + [1]), st.integers(1, 40))
+KINDS += ["download", "own_wait", "record", "peer"]
+STEP = st.tuples(st.sampled_from(KINDS), st.integers(0, 2), st.integers(0, 3), st.integers(1, 40))
 
 
 def observed(steps, in_step):
-    sim = simulator(num_gpus=3)
+    sim = simulator("gpu.system.compute_channels=2", num_gpus=3)
     sim._machine.pacer.independence.is_possible = not in_step
-    streams = [[gpu.stream(), gpu.stream()] for gpu in sim.devices]
+    streams = [[gpu.stream(), gpu.stream(-1), gpu.stream(), gpu.default_stream] for gpu in sim.devices]
     holds, arrays = [kernel(gpu, "hold") for gpu in sim.devices], [gpu.zeros(8192, "u1") for gpu in sim.devices]
-    host, seen = sim.pinned(np.ones(8192, np.uint8)), []
+    hosts, seen = sim.pinned(np.ones((3, 8192), np.uint8)), []
     events = [gpu.event() for gpu in sim.devices]
     for kind, gpu, number, size in steps:
-        stream = streams[gpu][number]
+        stream, host = streams[gpu][number], hosts[gpu]
+        seen.append(hosts.sum())
         if kind == "look":
             seen.append((sim.now_ns, [op.finished for op in sim.operations], arrays[gpu].peek().sum()))
         elif kind in ("sync", "sleep"):
             stream.synchronize() if kind == "sync" else sim.sleep(size * 1000)
         elif kind in ("record", "wait"):
             stream.record(events[gpu]) if kind == "record" else stream.wait(events[size % 3])
+        elif kind in ("download", "peer"):
+            stream.copy(host if kind == "download" else arrays[gpu - 1], arrays[gpu])
+        elif kind == "own_wait":
+            stream.wait(events[gpu])
         elif kind in ("memset", "upload"):
             stream.memset(arrays[gpu][: size * 200], size) if kind == "memset" else stream.copy(arrays[gpu], host)
         else:
             stream.launch(holds[gpu], 2, 32, (size * 1000,)) if kind == "hold" else stream.launch_abstract(
-                9, 9, size**3
+                size * 9, 1024, size**3
             )
     sim.synchronize()
     return seen, sim.now_ns, [(op.start_ns, op.end_ns, op.wait_reason) for op in sim.operations]
@@ -93,3 +99,20 @@ def observed(steps, in_step):
 @given(st.lists(STEP, min_size=15, max_size=50))
 def test_gpus_that_run_apart_cannot_be_told_from_ones_kept_in_step(steps):
     assert observed(steps, in_step=False) == observed(steps, in_step=True)
+
+
+def test_gpus_with_several_streams_and_copies_have_work_for_several_threads(monkeypatch):
+    sim, together = simulator(num_gpus=2), []
+    run_engines = sim._machine.pacer._run_engines
+    monkeypatch.setattr(
+        sim._machine.pacer,
+        "_run_engines",
+        lambda due, in_turn: together.append(len(due) > 1) or run_engines(due, in_turn),
+    )
+    for gpu, nbytes in zip(sim.devices, (1 << 20, 1 << 24), strict=True):
+        for stream in gpu.stream(), gpu.stream():
+            stream.copy(gpu.empty(nbytes, "u1"), sim.pinned_empty(nbytes, "u1"))
+            hold(stream, 20)
+    sim.synchronize()
+    first, second = ([op for op in sim.operations if op.kind == "kernel" and op.gpu == gpu] for gpu in (0, 1))
+    assert first[-1].end_ns < second[0].start_ns and any(together)

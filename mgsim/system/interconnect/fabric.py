@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 import simpy
 
@@ -35,12 +37,13 @@ class Fabric:
         self.router = Router(self.graph)
         self._config = config
         self.flows = FlowScheduler(env)
-        self._env = env
         self._routes: dict[tuple[int, int], Route] = {}
         self._copy_routes: dict[tuple[int, int, bool], Route] = {}
         self._bounce_buffers: dict[int, Channel] = {}
 
-    def transfer(self, source: int, destination: int, nbytes: int, *, direct: bool = True) -> simpy.Event:
+    def transfer(
+        self, source: int, destination: int, nbytes: int, *, direct: bool = True, env: simpy.Environment | None = None
+    ) -> simpy.Event:
         """Starts a copy. Alone, it ends after its route's latency plus its size over the slowest link's bandwidth.
 
         Between GPUs of one node it is staged through the host, unless it is `direct` and they can have peer access.
@@ -48,7 +51,7 @@ class Fabric:
         key = source, destination, direct
         if key not in self._copy_routes:
             self._copy_routes[key] = self._copy_route(*key)
-        return self.flows.start(self._copy_routes[key], nbytes)
+        return self.flows.start(self._copy_routes[key], nbytes, env)
 
     def route(self, source: int, destination: int) -> Route:
         if (source, destination) not in self._routes:
@@ -78,6 +81,16 @@ class Fabric:
             and all(edge["peer_access"] for edge in self.router.edges(self.path(gpu, peer)))
         )
 
+    def has_own_host_link(self, gpu: int) -> bool:
+        """Whether its copies to and from the host meet no other GPU's."""
+        return gpu in self._with_own_host_link
+
+    @cached_property
+    def _with_own_host_link(self) -> set[int]:
+        paths = [self.path(HOST, gpu) for gpu in range(self._config.num_gpus)]
+        users = Counter(node for path in paths for node in path[1:])
+        return {gpu for gpu, path in enumerate(paths) if all(users[node] == 1 for node in path[1:])}
+
     def traffic(self) -> list[LinkTraffic]:
         """For each direction of each link, the flows that have started so far."""
         return [
@@ -87,7 +100,7 @@ class Fabric:
                 edge["kind"],
                 edge["bandwidth_gb_s"],
                 round(edge["channel"].nbytes),
-                [(start / 1000, end / 1000) for start, end in edge["channel"].busy_until(int(self._env.now))],
+                [(start / 1000, end / 1000) for start, end in edge["channel"].busy_periods()],
             )
             for source, destination, edge in self.graph.edges(data=True)
         ]

@@ -35,8 +35,10 @@ class Channel:
     def contended(self) -> bool:
         return self.demand > self.rate * _ROUNDING
 
-    def busy_until(self, now_ps: int) -> list[tuple[int, int]]:
-        return self.busy_ps + ([(self.busy_since_ps, now_ps)] if self.flows else [])
+    def busy_periods(self) -> list[tuple[int, int]]:
+        if not self.flows:
+            return self.busy_ps
+        return [*self.busy_ps, (self.busy_since_ps, int(max(flow.env.now for flow in self.flows)))]
 
 
 class Route:
@@ -91,8 +93,9 @@ class FlowScheduler:
         self._env = env
         self._disturbed: dict[Flow, None] = {}
 
-    def start(self, route: Route, nbytes: float) -> Flow:
-        flow = Flow(self._env, route, nbytes)
+    def start(self, route: Route, nbytes: float, env: simpy.Environment | None = None) -> Flow:
+        """The flow's events belong to `env`, if it is given."""
+        flow = Flow(env or self._env, route, nbytes)
         if nbytes <= 0 or route.rate == math.inf:
             flow.arrive()
             return flow
@@ -106,7 +109,7 @@ class FlowScheduler:
                 channel.busy_since_ps = flow.updated_ps
             channel.flows[flow] = share
         if crowded:
-            self._disturb((flow,))
+            self._disturb((flow,), flow.env)
         else:
             self._set_rate(flow, route.rate)
         return flow
@@ -120,9 +123,9 @@ class FlowScheduler:
             self._set_rate(flow, flow.rate)
 
     def _set_rate(self, flow: Flow, rate: float) -> None:
-        now = int(self._env.now)
+        now = int(flow.env.now)
         flow.bytes_left, flow.rate, flow.updated_ps = flow.bytes_left_at(now), rate, now
-        flow.timer = self._env.timeout(round(flow.bytes_left / rate), flow)
+        flow.timer = flow.env.timeout(round(flow.bytes_left / rate), flow)
         flow.timer.callbacks.append(self._end)
 
     def _end(self, timer: simpy.Event) -> None:
@@ -131,7 +134,7 @@ class FlowScheduler:
         if flow.timer is not timer:
             return
         flow.timer = None
-        now = int(self._env.now)
+        now = int(flow.env.now)
         for channel, share in flow.route.shares:
             del channel.flows[flow]
             if not channel.flows:
@@ -139,15 +142,15 @@ class FlowScheduler:
                 _extend(channel.busy_ps, channel.busy_since_ps, now)
                 continue
             if channel.contended:
-                self._disturb(channel.flows)
+                self._disturb(channel.flows, flow.env)
             channel.demand -= share * flow.route.rate
         self._disturbed.pop(flow, None)
         flow.arrive()
 
-    def _disturb(self, flows: Iterable[Flow]) -> None:
+    def _disturb(self, flows: Iterable[Flow], env: simpy.Environment) -> None:
         """Has rates worked out again, once for all the changes of this instant."""
         if not self._disturbed:
-            self._env.timeout(0).callbacks.append(self._reshare)
+            env.timeout(0).callbacks.append(self._reshare)
         self._disturbed.update(dict.fromkeys(flows))
 
     def _reshare(self, _: simpy.Event) -> None:

@@ -36,7 +36,7 @@ class _Traffic:
     def carry(self, nbytes: int) -> None:
         flows, now_ps, rate = self._gpu.machine.fabric.flows, int(self._gpu.env.now), self.pace()
         if self._flow is None or self._flow.triggered:
-            self._flow = flows.start(self._route, nbytes)
+            self._flow = flows.start(self._route, nbytes, self._gpu.env)
         else:
             flows.add(self._flow, nbytes)
         # The share may have changed since the kernels issued those bytes, so their next ones queue behind the flow's.
@@ -55,7 +55,6 @@ class RemoteAccess:
         self._counts: dict[str, np.ndarray] = {}
         self._latencies = np.zeros(len(gpu.machine.gpus) + 1, np.int64)
         self._outbox = outbox.Outbox(parcels=outbox.Parcel.array(outbox.CAPACITY), latencies=self._latencies)
-        gpu.machine.memory.outboxes[gpu.index] = address_of(self._outbox)
         self._landing: simpy.Event | None = None
         # An engine sees a store from the start of the quantum in which it lands, which must not be too soon.
         configs = [other.config for other in gpu.machine.gpus]
@@ -68,6 +67,7 @@ class RemoteAccess:
         if newest is self._newest and gpu.peers == self._peers:
             return self._window_ps
         self._newest, self._peers = newest, set(gpu.peers)
+        gpu.machine.memory.outboxes[gpu.index] = address_of(self._outbox)
         latencies_ps = {owner: self._fabric.latency_ps(gpu.index, owner) for owner in (HOST, *sorted(gpu.peers))}
         for owner, latency_ps in latencies_ps.items():
             self._latencies[owner + 1] = engine.cycle_at(latency_ps)
@@ -93,6 +93,11 @@ class RemoteAccess:
     def finish(self) -> None:
         """A kernel does not end before its stores have landed."""
         outbox.land(self._outbox, NEVER)
+
+    def stop(self) -> None:
+        """Until the next window opens, nothing would land what a kernel left in the outbox."""
+        self.finish()
+        self._gpu.machine.memory.outboxes[self._gpu.index], self._peers = 0, None
 
     def _connect(self, owner: int) -> None:
         gpu, links = self._gpu, self._gpu.engine.links
