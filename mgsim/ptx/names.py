@@ -57,10 +57,10 @@ def _without_last(text: str, opening: str, closing: str) -> str:
 
 def _spellings(name: str) -> tuple[str, ...]:
     """From the most to the least exact."""
-    short = short_name(name)
+    signature, short = _signature(name), short_name(name)
     plain = _without_last(short, "<", ">")
-    unscoped = plain.rpartition("::")[2]
-    return demangle(name), _signature(name), short, plain, unscoped + short[len(plain) :], unscoped
+    scope = len(plain) - len(plain.rpartition("::")[2])
+    return demangle(name), signature, short, plain, signature[scope:], short[scope:], plain[scope:]
 
 
 def _resolve(wanted: str, names: Collection[str], kind: str, module: Module) -> str:

@@ -16,7 +16,8 @@ from mgsim.errors import Place, ToolError
 from mgsim.ptx import toolkit
 
 STANDARD_HEADERS = Path(__file__).with_name("standard_headers.h")
-_HEADER_NAMES = "assert float limits math stddef stdint stdio stdlib string".split()  # noqa: SIM905
+_C_HEADERS = "assert float inttypes limits math stdbool stddef stdint stdio stdlib string".split()  # noqa: SIM905
+_LIBCUDACXX_HEADERS = ("array", "limits", "tuple", "type_traits", "utility")
 _OLDEST_TARGET = 75
 _INCLUDE = re.compile(rb'^\W{0,3}[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n\0]+)|\w)', re.MULTILINE)
 _FIRST_ERROR = re.compile(r"^(.+)\((\d+)\): (?:catastrophic )?error", re.MULTILINE)
@@ -27,6 +28,7 @@ _REMEDIES = {
         "--pre-include=cuda_device_runtime_api.h",
     ),
     r"-default-device": ("-default-device",),
+    r"--device-int128": ("--device-int128",),
 }
 _SHOWN_LINES = 40
 
@@ -63,11 +65,17 @@ def _output(nvrtc: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> bytes:
     return buffer.value
 
 
+def _stand_in_headers() -> dict[str, str]:
+    names = [spelling for header in _C_HEADERS for spelling in (f"{header}.h", f"c{header}")]
+    alias = "#include <cuda/std/{}>\nnamespace std {{ using namespace ::cuda::std; }}\n"
+    return dict.fromkeys(names, STANDARD_HEADERS.read_text()) | {n: alias.format(n) for n in _LIBCUDACXX_HEADERS}
+
+
 def _run(library: Path, source: bytes, name: str, options: Sequence[str]) -> bytes:
     nvrtc, program = _open(library), ctypes.c_void_p()
-    names = [spelling for header in _HEADER_NAMES for spelling in (f"{header}.h", f"c{header}")]
-    headers = _strings([STANDARD_HEADERS.read_text()] * len(names))
-    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, os.fsencode(name), len(names), headers, _strings(names))
+    names, headers = zip(*_stand_in_headers().items(), strict=True)
+    file = os.fsencode(name)
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, file, len(names), _strings(headers), _strings(names))
     try:
         if nvrtc.nvrtcCompileProgram(program, len(options), _strings(options)) == 0:
             return _output(nvrtc, program, "PTX")

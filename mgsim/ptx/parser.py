@@ -39,6 +39,9 @@ _ITEM = re.compile(
 _ARCHITECTURE = re.compile(r"(?:sm|compute)_(\d{2,4})([a-z]?)")
 _BRACE = re.compile(rf"\{{|\}}|{STRING}")
 _PARAMETER_IN_BODY = re.compile(r"(?<![\w.])\.param\b[^;]*+")
+_INCIDENTAL = re.compile(rf"{LOC}|\.(?:visible|weak)\b")
+_LABEL = re.compile(rf"(?<![\w.$%:])({NAME})\s*+:(?!:)")
+_WORD = re.compile(r"[\w$%]++|\S")
 _DIRECTIVE_NUMBERS = {
     **dict.fromkeys(("maxntid", "reqntid", "reqnctapercluster"), (1, 2, 3)),
     **dict.fromkeys(("maxnreg", "minnctapersm", "maxnctapersm", "maxclusterrank"), (1,)),
@@ -223,7 +226,7 @@ class _ModuleReader:
             self._names.functions[function.name] = function
             self._spans.setdefault(function.name, []).append(span)
         elif function.parse_body:
-            words = [self._code[start:end].split() for start, end in (self._spans[first.name][-1], span)]
+            words = [_essence(self._code[start:end]) for start, end in (self._spans[first.name][-1], span)]
             self._warn_of_duplicate("function", first, function.line, words[0] == words[1])
 
     def _warn_of_duplicate(self, kind: str, first: Function | Variable, line: int, same: bool) -> None:
@@ -249,6 +252,13 @@ class _ModuleReader:
 def _storage(parameters: Iterable[Operand]) -> tuple[Variable | Register, ...]:
     parts = (part.variable if isinstance(part, Symbol) else part for part in flattened(parameters))
     return tuple(part for part in parts if isinstance(part, Variable | Register))
+
+
+def _essence(function: str) -> list[str | int]:
+    """Its words, without what differs between two compilations of one source: linkage, lines and labels' names."""
+    text = _INCIDENTAL.sub(" ", function)
+    labels = {label: number for number, label in enumerate(_LABEL.findall(text))}
+    return [labels.get(word, word) for word in _WORD.findall(text)]
 
 
 def _contents(variable: Variable) -> tuple[object, ...]:

@@ -21,6 +21,9 @@ using ::abs, ::fabs, ::fmin, ::fmax, ::fma, ::floor, ::ceil, ::round, ::sqrt, ::
 using ::sin, ::cos, ::tan, ::tanh, ::erf, ::isnan, ::isinf, ::printf, ::memcpy, ::memset;
 }
 
+typedef unsigned int uint;
+typedef unsigned short ushort;
+
 #ifndef INFINITY
 #define INFINITY __int_as_float(0x7f800000)
 #endif

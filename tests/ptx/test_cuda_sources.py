@@ -24,6 +24,16 @@ def test_cuda_and_standard_headers_can_be_included(config):
     assert len(find_kernel(module, "total").parameters) == 2 and "vprintf" in module.functions
 
 
+def test_what_nvcc_gives_device_code_needs_no_option(config):
+    source = b"""#include <stdbool.h>
+        #include <limits>
+        #include <type_traits>
+        __device__ uint most = std::is_signed<ushort>::value + std::numeric_limits<ushort>::max();
+        __global__ void k(__int128 *p, int n) { *p *= n; }"""
+    module = ptx.load_image(source, "/k.cu", config)
+    assert module.variables["most"].initial == b"\xff\xff\0\0"
+
+
 def test_a_result_is_cached_until_a_header_changes(config, tmp_path, empty_cache, monkeypatch):
     def value():
         return ptx.load(tmp_path / "k.cu", config).variables["x"].initial[0]

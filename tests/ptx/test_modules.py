@@ -98,6 +98,8 @@ def test_old_ptx():
     ("first", "second", "verdict"),
     [
         (".func x() {ret;}", ".func x()\n{ret;}", "is identical to"),
+        (".func x() {bra A; A: ret;}", ".weak .func x ( ) { .loc 1 2 3\n bra B ; B: ret; }", "is identical to"),
+        (".func x() {bra A; A: B: ret;}", ".func x() {bra B; A: B: ret;}", "differs from"),
         (".func x() {ret;}", ".func x() {trap;}", "differs from"),
         (".global .u32 x = 1;", ".global .u32 x = 0x1;", "is identical to"),
         (".global .u32 x = 1;", ".global .u32 x = 2;", "differs from"),
@@ -123,7 +125,7 @@ NAMED = header() + ".global .texref tex; .global .u32 _ZN2ns5countE;" + "".join(
     ("wanted", "index"),
     [
         ("plain", 0), ("::plain", 0), (NAMES[1], 1), ("void ns::scale<float>(float*)", 1), ("ns::scale<int>", 2),
-        ("scale<int>", 2), ("add(float *)", 3), ("hide", 5),
+        ("scale<int>", 2), ("scale<float>(float*)", 1), ("add(float *)", 3), ("hide", 5),
     ],
 )  # fmt: skip
 def test_kernels_are_found_by_their_source_names(wanted, index):
