@@ -22,7 +22,7 @@ from mgsim import Simulator, report
 from mgsim.cli import progress
 from mgsim.cli.messages import show_messages
 from mgsim.config import MachineConfig
-from mgsim.cuda.entries import connect
+from mgsim.cuda.entries import connect, status_of
 from mgsim.cuda.libraries import LIBRARIES, NCCL
 from mgsim.cuda.options import ExecOptions
 from mgsim.cuda.runtime import Runtime
@@ -119,7 +119,7 @@ class Session:
                 if not all(operation.finished and not operation.error for operation in rt.sim.operations):
                     rt.sim.synchronize()
         except Error as error:
-            rt.complain(f"at exit: {error}")
+            status_of(rt, "unfinished work", error)
 
     def _write(self) -> None:
         rt = self.runtime
@@ -128,7 +128,8 @@ class Session:
                 self._recorder.save()
         except Error as error:
             rt.complain(str(error))
-        report.write_run(rt.sim, self._staging, {**self._request.info, "cuda_errors": dict(rt.complaints)})
+        errors = {"cuda_errors": dict(rt.complaints), "sticky_error": rt.first_sticky_error or None}
+        report.write_run(rt.sim, self._staging, {**self._request.info, **errors})
         if rt.sim.operations and not self._request.in_sweep:
             with contextlib.redirect_stdout(sys.stderr):
                 report.print_run(rt.sim)

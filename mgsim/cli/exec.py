@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import os
 import pickle
 import shlex
@@ -12,10 +13,11 @@ import signal
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from mgsim import cache
+from mgsim import MgsimWarning, Simulator, cache
 from mgsim.cli import embedded
 from mgsim.cli.application import run_application
 from mgsim.cli.jobs import SUMMARY, Job
@@ -66,7 +68,8 @@ def _nccl_flags() -> list[str]:
 def _run_program(program: Program, command: list[str], stdin: Path | None, job: Job) -> None:
     """The jobs of a sweep each read the whole of `stdin`, and print their output in one piece."""
     job.info["command"] = command
-    job.inputs.update([program.path, *filter(Path.is_file, map(Path.absolute, map(Path, _short(command[1:]))))])
+    named = [str(program.path), *command[1:], str(stdin or "")]
+    job.inputs.update(Path(each).absolute() for each in named if os.path.isfile(each))
     with _environment(program, job) as environment, contextlib.ExitStack() as files:
         source = files.enter_context(stdin.open("rb")) if job.in_sweep and stdin else None
         sink = files.enter_context((job.staging / _STDOUT_FILE).open("w+b")) if job.in_sweep else None
@@ -84,11 +87,6 @@ def _run_program(program: Program, command: list[str], stdin: Path | None, job: 
             sink.seek(0)
             shutil.copyfileobj(sink, files.enter_context(open(1, "wb", closefd=False)))
     _conclude(job, command[0], status)
-
-
-def _short(arguments: list[str]) -> list[str]:
-    """Those that could name a file."""
-    return [argument for argument in arguments if len(os.fsencode(argument)) < os.pathconf("/", "PC_NAME_MAX")]
 
 
 @contextlib.contextmanager
@@ -118,13 +116,17 @@ def _environment(program: Program, job: Job) -> Iterator[dict[str, str]]:
 
 
 def _conclude(job: Job, name: str, status: int) -> None:
-    job.exit_status = job.info["exit_status"] = status if status >= 0 else _SIGNAL_STATUS - status
+    job.info["exit_status"] = status if status >= 0 else _SIGNAL_STATUS - status
     if status < 0:
         job.fail("failed", f"{name} was ended by signal {-status} ({signal.strsignal(-status)})")
     elif status:
         job.fail("failed", f"{name} exited with status {status}")
-    if (job.staging / SUMMARY).exists():
-        if not job.in_sweep:
-            print(f"Outputs are in {job.folder}")
-    elif not status:
-        job.fail("error", f"{name} left no results: it did not load a shared CUDA runtime, or did not end by exit()")
+    if not (job.staging / SUMMARY).exists():
+        job.sim = Simulator.from_config(job.config)
+        problem = f"{name} left no results: it did not load a shared CUDA runtime, or did not end by exit()"
+        warnings.warn(problem, MgsimWarning, stacklevel=2)
+        return
+    if not status and (code := json.loads((job.staging / SUMMARY).read_bytes())["sticky_error"]):
+        job.fail("failed", f"{name} exited with status 0, but its GPU work ended in {code}")
+    if not job.in_sweep:
+        print(f"Outputs are in {job.folder}")

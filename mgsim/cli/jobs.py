@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import re
 import shutil
@@ -72,12 +73,13 @@ class Job:
         self.staging = self.folder / _STAGING
         """Whatever is written here is moved into `folder` at the end."""
         self.info: dict[str, Any] = {"status": "ok", "error": None, "overrides": list(self.hydra.overrides.task)}
-        """Goes into summary.json. `status` is `ok`, `failed`, `error` or `interrupted`."""
+        """Goes into summary.json. `status` is `ok`, `failed`, `error` or `interrupted`.
+
+        The job's exit status follows from it, unless there is an `exit_status`.
+        """
         self.inputs: set[Path] = set()
         self.inputs_base = Path(self.hydra.runtime.cwd)
         """The folder relative to which the inputs are listed."""
-        self.exit_status: int | None = None
-        """By default it follows from the status."""
         self.remarks: list[str] = []
         """Lines that a run alone prints after its tables."""
         self.sim: mgsim.Simulator | None = None
@@ -104,8 +106,8 @@ class Job:
 
 def perform(work: Callable[[Job], None], config: DictConfig) -> Outcome:
     with show_messages():
-        job = Job(config)
-        fingerprint = provenance.fingerprint(_resolved(config)) if job.in_sweep else ""
+        job, given = Job(config), repr(work.args) if isinstance(work, functools.partial) else ""
+        fingerprint = provenance.fingerprint(_resolved(config) + given) if job.in_sweep else ""
         if job.in_sweep and config.resume and provenance.has_finished(job.folder, fingerprint):
             return _outcome(job, "finished earlier")
         _clear(job)
@@ -183,7 +185,7 @@ def _outcome(job: Job, remark: str = "") -> Outcome:
         print(f"[{job.folder.name}] {' '.join(job.info['overrides'])}: {result}", flush=True)
     elif problem:
         print(problem if status == "failed" else f"error: {problem}", file=sys.stderr)
-    return Outcome(job.folder, status, problem, objectives, job.exit_status or _EXIT_STATUS[status])
+    return Outcome(job.folder, status, problem, objectives, summary.get("exit_status", _EXIT_STATUS[status]))
 
 
 def _figure(summary: dict[str, Any], key: str) -> float:

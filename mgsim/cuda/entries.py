@@ -88,7 +88,7 @@ def status_of(rt: Runtime, symbol: str, problem: Refusal | errors.Error) -> int:
         code = _FAULTS.get(getattr(problem, "kind", "")) or _CODES.get(type(problem), "cudaErrorInvalidValue")
         reason = str(problem)
         if isinstance(problem, _STICKY):
-            rt.sticky_error = code
+            rt.sticky_error, rt.first_sticky_error = code, rt.first_sticky_error or code
     if reason:
         rt.complain(f"{symbol}: {reason}")
     if symbol.startswith("nccl"):

@@ -44,7 +44,8 @@ class Runtime:
         self.thread, self.pointers = ThreadState(), Pointers(sim, ffi)
         scale = options.host_time_scale
         self.turns = Turns(options.patience_s, (lambda ns: sim.sleep(ns * scale)) if scale else None)
-        self.sticky_error = ""
+        self.sticky_error = self.first_sticky_error = ""
+        """A reset clears only the former."""
         self.complaints: Counter[str] = Counter()
         self.captures: list[Capture] = []
         self.has_callbacks = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import networkx as nx
 
@@ -16,6 +17,8 @@ class Work:
     """The end of its name in cudaGraphNodeType."""
     device: Device
     issue: Callable[[Stream], object] = lambda _: None
+    launch: tuple[Any, ...] = ()
+    """For a kernel: its address in the program, grid, block, dynamic shared bytes, and each argument's bytes."""
 
 
 @dataclass(eq=False)
@@ -26,6 +29,8 @@ class Node:
     original: Node | None = None
     """In a clone, the node that it is a copy of."""
     is_enabled: bool = True
+    lent: Any = None
+    """C memory that the program has been given a pointer to."""
 
 
 class Graph:

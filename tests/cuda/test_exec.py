@@ -43,6 +43,14 @@ def test_a_program_that_waits_for_a_callback_by_itself_is_not_left_hanging(shop,
 
 
 @pytest.mark.slow
+def test_a_sweep_resumes_only_for_the_same_command(shop, program, tmp_path):
+    runs = [
+        shop.run(program, "-m", f"hydra.sweep.dir={tmp_path}", args=args, input="") for args in ([], [], ["missing"])
+    ]
+    assert [(bool(run.stdout), run.status) for run in runs] == [(True, 0), (False, 0), (True, 7)]
+
+
+@pytest.mark.slow
 def test_a_crash_gives_the_shells_status(shop, program):
     run = shop.run(program, args=["abort"], input="")
     assert run.status == 128 + signal.SIGABRT and "signal 6" in run.summary["error"]

@@ -93,20 +93,21 @@ def _limit_name(rt: Runtime, limit: int) -> str:
 
 @call("cudaThreadGetLimit")
 def cudaDeviceGetLimit(rt: Runtime, value: Pointer, limit: int) -> None:
-    if (name := _limit_name(rt, limit)) in _CONFIGURED_LIMITS:
-        store(value, getattr(rt.sim.config.execution, _CONFIGURED_LIMITS[name]))
-    else:
-        store(value, rt.part(Settings).values.get((rt.device, name), _LIMITS[name]))
+    name = _limit_name(rt, limit)
+    default = _LIMITS[name] if name in _LIMITS else getattr(rt.sim.config.execution, _CONFIGURED_LIMITS[name])
+    store(value, rt.part(Settings).values.get((rt.device, name), default))
 
 
 @call("cudaThreadSetLimit")
 def cudaDeviceSetLimit(rt: Runtime, limit: int, value: int) -> None:
     """The stack's and the heap's size are the machine's, and count for kernels that have not been used yet."""
     name = _limit_name(rt, limit)
+    execution = rt.sim.config.execution
     if name == "StackSize":
         require(value <= rt.device.config.limits.local_bytes_per_thread)
-    if name in _CONFIGURED_LIMITS:
-        setattr(rt.sim.config.execution, _CONFIGURED_LIMITS[name], max(value, 1))
+        execution.stack_bytes = max(value, execution.stack_bytes)  # frames are not of the same size as a GPU's
+    elif name == "MallocHeapSize":
+        execution.heap_bytes = max(value, 1)
     elif "L2" in name:
         rt.warn_of_no_effect(f"cudaLimit{name}")
     rt.part(Settings).values[rt.device, name] = value

@@ -75,6 +75,16 @@ def _free(rt: Runtime, pointer: int) -> Work:
     return Work("MemFree", rt.device)
 
 
+@call()
+def cudaGraphKernelNodeGetParams(rt: Runtime, handle: int, given: Pointer) -> None:
+    node = node_at(rt, handle)
+    require(given and node.work.launch)
+    given.func, given.gridDim, given.blockDim, given.sharedMemBytes, values = node.work.launch
+    buffers = [rt.ffi.new("char[]", value) for value in values]
+    pointers = rt.ffi.new("uintptr_t[]", [int(rt.ffi.cast("uintptr_t", buffer)) for buffer in buffers])
+    given.kernelParams, given.extra, node.lent = pointers, rt.ffi.NULL, (buffers, pointers)
+
+
 def _adder(make: MakeWork, name: str) -> Callable[..., None]:
     def add(rt: Runtime, node: Pointer, handle: int, after: Pointer, count: int, *given: Any) -> None:
         graph, earlier = graph_at(rt, handle), nodes_at(rt, after, count)

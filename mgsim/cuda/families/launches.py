@@ -33,12 +33,10 @@ def dims(given: Pointer) -> Dim3:
     return given.x, given.y, given.z
 
 
-def _arguments(rt: Runtime, kernel: Kernel, pointers: Pointer) -> list[Any]:
+def _arguments(rt: Runtime, kernel: Kernel, values: list[bytes]) -> list[Any]:
     """Numbers where they can be, which a saved scenario then shows as such."""
-    require(pointers or not kernel.parameters)
     arguments: list[Any] = []
-    for number, parameter in enumerate(kernel.parameters):
-        data = ctypes.string_at(pointers[number], parameter.nbytes)
+    for parameter, data in zip(kernel.parameters, values, strict=True):
         if parameter.is_array:
             arguments.append(data)
             for word in memoryview(data)[: len(data) - len(data) % WORD_BYTES].cast("Q"):
@@ -83,7 +81,9 @@ def kernel_work(
             f"{function.readable_name} asks for {shared_bytes} bytes of dynamic shared memory, and may have {allowed}"
         )
         raise Refusal(reason=f"{problem}; cudaFuncSetAttribute raises that")
-    given = grid, block, _arguments(rt, kernel, pointers), shared_bytes, cooperative
+    require(pointers or not kernel.parameters)
+    values = [ctypes.string_at(pointers[number], each.nbytes) for number, each in enumerate(kernel.parameters)]
+    given = grid, block, _arguments(rt, kernel, values), shared_bytes, cooperative
     cluster = cluster or required_cluster(function, device)
 
     def issue(stream: Stream | None) -> Launch | None:
@@ -101,7 +101,7 @@ def kernel_work(
 
     if is_for_later:
         issue(None)
-    return Work("Kernel", device, issue)
+    return Work("Kernel", device, issue, (address, grid, block, shared_bytes, values))
 
 
 def _launch(rt: Runtime, stream: int, *launch: Any) -> None:

@@ -59,7 +59,7 @@ _AXES = {"X": 0, "Y": 1, "Z": 2, "Width": 0, "Height": 1, "Depth": 2, "Layers": 
 
 def _properties(device: Device) -> dict[str, Any]:
     gpu = device.config
-    limits, dram, pipes = gpu.limits, gpu.timing.dram, gpu.system
+    limits, dram, system = gpu.limits, gpu.timing.dram, gpu.system
     major, minor = divmod(gpu.compute_capability, 10)
     return {
         **_FIXED,
@@ -74,7 +74,7 @@ def _properties(device: Device) -> dict[str, Any]:
         "memoryClockRate": round(dram.clock_mhz * _KHZ_PER_MHZ),
         "memoryBusWidth": dram.channels * dram.channel_bits,
         "l2CacheSize": min(gpu.timing.l2.size_bytes, 2**31 - 1),
-        "asyncEngineCount": 2 * pipes.host_copy_engines + bool(pipes.peer_copy_engines),
+        "asyncEngineCount": 2 * system.host_copy_engines + bool(system.peer_copy_engines),
         "sharedMemPerBlock": limits.static_shared_bytes_per_block,
         "sharedMemPerBlockOptin": limits.shared_bytes_per_block,
         "sharedMemPerMultiprocessor": limits.shared_bytes_per_sm,
@@ -86,6 +86,7 @@ def _properties(device: Device) -> dict[str, Any]:
         "maxBlocksPerMultiProcessor": limits.blocks_per_sm,
         "maxThreadsDim": list(limits.block_shape),
         "maxGridSize": list(limits.grid_shape),
+        "singleToDoublePrecisionPerfRatio": 64 if minor else 2,
         "clusterLaunch": int(gpu.compute_capability >= FIRST_WITH_CLUSTERS),
     }
 
@@ -102,13 +103,22 @@ def cudaGetDeviceProperties(rt: Runtime, properties: Pointer, index: int) -> Non
 
 @call(needs_gpu=False)
 def cudaDeviceGetAttribute(rt: Runtime, value: Pointer, attribute: int, index: int) -> None:
-    values = {name.lower(): value for name, value in _properties(rt.device_at(index)).items()}
-    name = rt.name_of("cudaDeviceAttr", attribute, "cudaDevAttr")
+    device, known = rt.device_at(index), rt.part(Attributes)
+    if (device, attribute) not in known:
+        known[device, attribute] = _attribute(device, rt.name_of("cudaDeviceAttr", attribute, "cudaDevAttr"))
+    store(value, known[device, attribute])
+
+
+class Attributes(dict[tuple[Device, int], int]):
+    """Thrust and CUB ask before every launch."""
+
+
+def _attribute(device: Device, name: str) -> int:
     require(name not in ("", "Max"))
-    axis = _AXIS.search(name)
-    name = _AXIS.sub("", name)
+    values = {key.lower(): value for key, value in _properties(device).items()}
+    axis, name = _AXIS.search(name), _AXIS.sub("", name)
     found = values.get(_PROPERTY_OF.get(name, name).lower(), 0)
-    store(value, found[_AXES[axis[0]]] if axis and isinstance(found, list) else found)
+    return found[_AXES[axis[0]]] if axis and isinstance(found, list) else found
 
 
 @call(needs_gpu=False)

@@ -15,12 +15,14 @@ from mgsim import Device, DeviceArray, Kernel, Module
 from mgsim.cuda.calls import Pointer, Refusal, call, require, store
 from mgsim.cuda.runtime import Runtime
 from mgsim.errors import Error, PtxError
+from mgsim.ptx import fatbin
 from mgsim.ptx.names import demangle
 
 _WRAPPER = struct.Struct("<IIQQ")
 """A magic number, a version, the fat binary, and the list of those that nvlink made it from."""
 _LINKED_VERSION = 2
 _CONTAINER = struct.Struct("<8xQ")
+_IN_THE_DEVICE_RUNTIME = b".visible .func (.param .b32 func_retval0) cudaLaunchDeviceV2"
 WORD_BYTES = 8
 
 
@@ -53,7 +55,13 @@ class Binary:
             containers.append(container)
             inputs += WORD_BYTES
         sizes = [_CONTAINER.size + _CONTAINER.unpack(ctypes.string_at(at, _CONTAINER.size))[0] for at in containers]
-        return b"".join(map(ctypes.string_at, containers, sizes))
+        linked, *units = map(ctypes.string_at, containers, sizes)
+        return b"".join([linked, *(unit for unit in units if not self._is_device_runtime(unit))])
+
+    def _is_device_runtime(self, unit: bytes) -> bool:
+        """NVIDIA's, which nvlink adds, and for which mgsim has its own."""
+        entries = next(fatbin.containers(unit, self.name))
+        return any(_IN_THE_DEVICE_RUNTIME in fatbin.extract(unit, self.name, entry) for entry in entries[:1])
 
 
 @dataclass(eq=False)

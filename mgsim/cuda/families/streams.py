@@ -60,6 +60,18 @@ def cudaStreamGetId(rt: Runtime, handle: int, number: Pointer) -> None:
     store(number, 1 + stream.index * len(rt.sim.devices) + stream.device.index)
 
 
+@call()
+def cudaStreamSetAttribute(rt: Runtime, handle: int, attribute: int, _value: Pointer) -> None:
+    rt.queue(handle)
+    require(name := rt.name_of("cudaLaunchAttributeID", attribute, "cudaLaunchAttribute"))
+    rt.warn_of_no_effect(f"cudaStreamAttribute{name}")
+
+
+@call()
+def cudaCtxResetPersistingL2Cache(rt: Runtime) -> None:
+    rt.warn_of_no_effect("persistence in the L2")
+
+
 def host_work(rt: Runtime, device: Device, function: Callable[..., None], *arguments: int) -> Work:
     require(function)
     rt.has_callbacks = True
