@@ -34,7 +34,7 @@ class Library:
 
     def undeclared_symbols(self) -> set[str]:
         """It has these besides the functions that the headers declare."""
-        if self is NCCL:
+        if self == NCCL:
             return set(_REST_OF_NCCL.split())
         with wheel_file("lib/libcudart.so.13").open("rb") as file:
             symbols = ELFFile(file).get_section_by_name(".dynsym").iter_symbols()

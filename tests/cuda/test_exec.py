@@ -1,5 +1,6 @@
 """`mgsim exec` leaves a program its own input, output and status, and says what keeps one from running."""
 
+import functools
 import signal
 import subprocess
 import sys
@@ -59,7 +60,8 @@ def test_a_crash_gives_the_shells_status(shop, program):
 @pytest.mark.slow
 def test_an_interrupt_keeps_what_has_finished(program, tmp_path):
     command = [sys.executable, "-m", "mgsim", "exec", f"hydra.run.dir={tmp_path}", "--", program, "wait"]
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job starts by ignoring it
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, preexec_fn=heed) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
