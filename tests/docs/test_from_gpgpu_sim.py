@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 
 from mgsim import Simulator, report
 
-PAGE = (Path(__file__).parents[1] / "docs" / "from-gpgpu-sim.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "from-gpgpu-sim.md").read_text(encoding="utf-8")
 
 
 def our_names(heading):
