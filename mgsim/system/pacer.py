@@ -92,8 +92,9 @@ class Pacer:
             return True
         horizons, has_stepped = {}, False
         for gpu in self.machine.gpus:
-            if gpu.env._queue or gpu.next_activity_ps < NEVER:
-                until_ps, operation = limit_ps if gpu in awaited else wake_ps, awaited.get(gpu)
+            until_ps, events = limit_ps if gpu in awaited else wake_ps, gpu.env._queue
+            if gpu.next_activity_ps <= until_ps or (events and events[0][0] <= until_ps):
+                operation = awaited.get(gpu)
                 has_stepped |= _step_events(gpu, until_ps, operation)
                 horizon_ps = int(min(gpu.env.peek(), until_ps))
                 if gpu.next_activity_ps <= horizon_ps and not (operation and operation._finished):
