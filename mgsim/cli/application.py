@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
+import logging
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,7 +17,7 @@ from hydra._internal.utils import get_args_parser
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from mgsim.cli.commands import EXIT_INTERRUPTED
@@ -24,8 +26,10 @@ from mgsim.config.loader import Loader, user_folders
 from mgsim.errors import ConfigError, Error
 from mgsim.report import write_report
 from mgsim.report.files import PAGE, RESULTS
+from mgsim.report.stored_runs import StoredRun
 
 _MOST_FAILURES_SHOWN = 10
+_SEARCH_LOGGER = "hydra_plugins.hydra_optuna_sweeper"
 
 
 def run_application(
@@ -34,8 +38,12 @@ def run_application(
     work: Callable[[Job], None],
     arguments: list[str],
     loader: Callable[[Sequence[Path]], Loader] = Loader,
+    subject: Sequence[str] = (),
 ) -> int:
-    """`work` does one job. Launchers send it to other processes, so it must be picklable."""
+    """`work` does one job. Launchers send it to other processes, so it must be picklable.
+
+    `subject` is what the work depends on besides the configuration. A job is resumed only if it is the same.
+    """
     parser = get_args_parser()
     parser.prog = f"mgsim {command}"
     options = parser.parse_intermixed_args(arguments)
@@ -46,7 +54,7 @@ def run_application(
     hydra = Hydra(command, loader(user_folders(options.config_dir)))
     GlobalHydra.instance().initialize(hydra)
     try:
-        return _dispatch(hydra, parser, options, functools.partial(perform, work))
+        return _dispatch(hydra, parser, options, functools.partial(perform, work, subject))
     except (HydraException, OmegaConfBaseException) as error:
         raise ConfigError(str(error).partition("\n    full_key")[0]) from None
     finally:
@@ -84,7 +92,10 @@ def _asks_for_a_sweep(hydra: Hydra, name: str, overrides: list[str]) -> bool:
 
 def _sweep(hydra: Hydra, name: str, overrides: list[str], task: Callable[[DictConfig], Outcome]) -> int:
     overrides = [*overrides, "hydra.mode=MULTIRUN"]
-    folder = Path(hydra.compose_config(name, overrides, RunMode.MULTIRUN).hydra.sweep.dir)
+    config = hydra.compose_config(name, overrides, RunMode.MULTIRUN)
+    folder, is_search = Path(config.hydra.sweep.dir), "direction" in config.hydra.sweeper
+    if is_search:
+        _prepare_search(config)
     fixed_folder = "hydra.sweep.dir='{}'".format(str(folder).replace("'", r"\'"))
     resume = f"to resume, repeat the command with {fixed_folder}"
     try:
@@ -95,31 +106,54 @@ def _sweep(hydra: Hydra, name: str, overrides: list[str], task: Callable[[DictCo
     except (Error, HydraException, OmegaConfBaseException):
         raise
     except Exception as error:  # a worker that was killed, or a search in which every trial failed
+        runs: list[StoredRun] = []
+        with contextlib.suppress(Error):  # no job has begun
+            runs = _gather(folder)
+        if is_search and runs and all(run.status in ("failed", "error") for run in runs):
+            raise Error("no trial of the search has succeeded") from error
         problem = f"{type(error).__name__}: {error}".strip().splitlines()[0]
         raise Error(f"the sweep has stopped ({problem}). Finished jobs are kept; {resume}") from error
     if batches is None:
-        status = _conclude_search(folder)
-    else:
-        status = _conclude([job.return_value for batch in batches for job in batch], folder)
-    write_report(folder)
-    print(f"Wrote {folder / RESULTS} and {folder / PAGE}")
-    return status
-
-
-def _conclude(outcomes: list[Outcome], folder: Path) -> int:
-    counts = Counter(outcome.status for outcome in outcomes)
-    print(f"{len(outcomes)} jobs in {folder}: " + ", ".join(f"{count} {status}" for status, count in counts.items()))
-    jobs_by_message: dict[str, list[str]] = {}
-    for outcome in outcomes:
-        if outcome.problem:
-            jobs_by_message.setdefault(outcome.problem, []).append(outcome.folder.name)
-    for message, jobs in list(jobs_by_message.items())[:_MOST_FAILURES_SHOWN]:
-        print(f"error in job{'s' * (len(jobs) > 1)} {', '.join(jobs)}: {message}", file=sys.stderr)
+        return _conclude_search(folder)
+    outcomes = [job.return_value for batch in batches for job in batch]
+    _gather(folder, outcomes)
     return max((outcome.exit_status for outcome in outcomes), default=0)
+
+
+def _prepare_search(config: DictConfig) -> None:
+    objectives, directions = (
+        len(value) if OmegaConf.is_list(value) else 1 for value in (config.objective, config.hydra.sweeper.direction)
+    )
+    if objectives != directions:
+        raise ConfigError(
+            f"objective lists {objectives} and hydra.sweeper.direction {directions}: a search needs a direction for "
+            "each objective, as in 'objective=[makespan_ns,cycles]' 'hydra.sweeper.direction=[minimize,minimize]'"
+        )
+    logging.getLogger(_SEARCH_LOGGER).setLevel(logging.CRITICAL)  # it words a failed trial as a failed cast to float
+
+
+def _gather(folder: Path, outcomes: Sequence[Outcome] | None = None) -> list[StoredRun]:
+    """Writes the report, and says how the jobs ended: as `outcomes` have it, or else as their folders do."""
+    runs = write_report(folder).runs
+    _list_jobs(runs if outcomes is None else outcomes, folder)
+    print(f"Wrote {folder / RESULTS} and {folder / PAGE}")
+    return runs
+
+
+def _list_jobs(jobs: Sequence[Outcome | StoredRun], folder: Path) -> None:
+    counts = Counter(job.status for job in jobs)
+    print(f"{len(jobs)} jobs in {folder}: " + ", ".join(f"{count} {status}" for status, count in counts.items()))
+    jobs_by_message: dict[str, list[str]] = {}
+    for job in jobs:
+        if job.error:
+            jobs_by_message.setdefault(job.error, []).append(job.folder.name)
+    for message, names in list(jobs_by_message.items())[:_MOST_FAILURES_SHOWN]:
+        print(f"error in job{'s' * (len(names) > 1)} {', '.join(names)}: {message}", file=sys.stderr)
 
 
 def _conclude_search(folder: Path) -> int:
     """A search may meet designs that cannot run. They are failed trials, and no failure of the search."""
+    _gather(folder)
     results = folder / "optimization_results.yaml"
     if results.is_file():
         print(f"{results}:\n{results.read_text()}", end="")

@@ -46,10 +46,11 @@ def main(arguments: list[str]) -> int:
         raise UsageError("the program comes after `--`: mgsim exec [-m] [KEY=VALUE ...] -- PROGRAM [ARGS ...]")
     if sys.platform != "linux":
         raise UnsupportedError("mgsim exec needs Linux")
-    stdin = Path("/dev/stdin").resolve()
-    work = functools.partial(_run_program, examine(command[0]), command, stdin if stdin.is_file() else None)
+    source = Path("/dev/stdin").resolve()
+    stdin = source if source.is_file() else None
+    work = functools.partial(_run_program, examine(command[0]), command, stdin)
     with contextlib.redirect_stdout(sys.stderr):
-        return run_application("exec", "exec", work, options)
+        return run_application("exec", "exec", work, options, subject=[*command, str(stdin)])
 
 
 def _nvcc_command() -> list[str]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import json
+import os
 import re
 import shutil
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,17 +43,17 @@ class Outcome:
 
     folder: Path
     status: str
-    problem: str | None
+    error: str | None
     objectives: tuple[float, ...]
     exit_status: int
 
     def __iter__(self) -> Iterator[float]:
         if self.status != "ok":
-            raise ValueError(self.problem)
+            raise ValueError(self.error)
         return iter(self.objectives)
 
     def __str__(self) -> str:
-        return self.problem or self.status
+        return self.error or self.status
 
     def __float__(self) -> float:
         (objective,) = self
@@ -104,10 +104,10 @@ class Job:
         self.info.update(status=status, error=problem)
 
 
-def perform(work: Callable[[Job], None], config: DictConfig) -> Outcome:
+def perform(work: Callable[[Job], None], subject: Sequence[str], config: DictConfig) -> Outcome:
     with show_messages():
-        job, given = Job(config), repr(work.args) if isinstance(work, functools.partial) else ""
-        fingerprint = provenance.fingerprint(_resolved(config) + given) if job.in_sweep else ""
+        job = Job(config)
+        fingerprint = _fingerprint(job, subject) if job.in_sweep else ""
         if job.in_sweep and config.resume and provenance.has_finished(job.folder, fingerprint):
             return _outcome(job, "finished earlier")
         _clear(job)
@@ -121,6 +121,14 @@ def perform(work: Callable[[Job], None], config: DictConfig) -> Outcome:
         if job.in_sweep and job.info["status"] in ("ok", "failed"):
             provenance.mark_finished(job.folder, fingerprint, job.inputs)
         return _outcome(job)
+
+
+def _fingerprint(job: Job, subject: Sequence[str]) -> str:
+    """Equal configurations are not enough: two scenarios can have equal parameters, and overrides are columns."""
+    runtime = job.hydra.runtime
+    choices = {group: name for group, name in runtime.choices.items() if not group.startswith("hydra/")}
+    where = os.path.relpath(runtime.cwd, job.folder)
+    return provenance.fingerprint(_resolved(job.config), sorted(job.info["overrides"]), choices, where, subject)
 
 
 def _resolved(config: DictConfig) -> str:

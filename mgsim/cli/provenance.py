@@ -20,8 +20,8 @@ def hashes(files: Iterable[Path], base: Path) -> dict[str, str | None]:
     return dict(sorted((os.path.relpath(file, base), _sha256(file)) for file in files))
 
 
-def fingerprint(resolved_config: str) -> str:
-    return digest(resolved_config, source_digest("**/*.py"))
+def fingerprint(*request: object) -> str:
+    return digest(json.dumps(request), source_digest("**/*.py"))
 
 
 def mark_finished(folder: Path, fingerprint: str, inputs: Iterable[Path]) -> None:

@@ -33,7 +33,7 @@ _REMEDIES = {
 _SHOWN_LINES = 40
 
 
-def _included(source: bytes, folder: Path, search: Sequence[Path], seen: set[Path]) -> Iterator[bytes | None]:
+def _included(source: bytes, folder: Path, search: Sequence[Path], seen: set[Path]) -> Iterator[Path | None]:
     """The user's headers that the source may include. None stands for one that a macro names."""
     for name in _INCLUDE.findall(source):
         if not name:
@@ -41,9 +41,18 @@ def _included(source: bytes, folder: Path, search: Sequence[Path], seen: set[Pat
         for path in ((place / os.fsdecode(name)).resolve() for place in (folder, *search)):
             if path not in seen and os.path.isfile(path):
                 seen.add(path)
-                header = path.read_bytes()
-                yield os.fsencode(path) + header
-                yield from _included(header, path.parent, search, seen)
+                yield path
+                yield from _included(path.read_bytes(), path.parent, search, seen)
+
+
+def _search_path(name: str | Path, config: NvrtcConfig) -> list[Path]:
+    return [Path(name).absolute().parent, *(Path(each).expanduser().absolute() for each in config.include_dirs)]
+
+
+def headers_of(file: Path, config: NvrtcConfig) -> list[Path]:
+    """The user's headers that a file may include, but for those that a macro or an option names."""
+    search = _search_path(file, config)
+    return list(filter(None, _included(file.read_bytes(), search[0], search, set())))
 
 
 @functools.cache
@@ -95,8 +104,7 @@ def compile_source(source: bytes, name: str, capability: int, config: NvrtcConfi
     libraries = toolkit.wheel_files("cu13/lib/libnvrtc.so.13")
     if not libraries:
         raise ToolError(f"{name} needs NVRTC, which is not installed (it has no macOS version): load PTX instead")
-    folder = Path(name).absolute().parent
-    search = [folder, *(Path(each).expanduser().absolute() for each in config.include_dirs)]
+    search = _search_path(name, config)
     includes = [*search, *toolkit.wheel_files("cu13/include", "cu13/include/cccl")]
     architecture = "90a" if capability == 90 else max(capability, _OLDEST_TARGET)
     options = [f"-arch=compute_{architecture}", "-lineinfo", "--pre-include=math.h", *config.options]
@@ -106,9 +114,10 @@ def compile_source(source: bytes, name: str, capability: int, config: NvrtcConfi
         logging.getLogger("mgsim").info("compiling %s", name)
         return _run(libraries[0], source, name, options)
 
-    headers = list(_included(source, folder, search, set()))
+    headers = list(_included(source, search[0], search, set()))
     # Options can name headers too, and a result is cached only if all of its inputs are known.
     if None in headers or any(re.match("-I|--?(pre-)?include", option) for option in config.options):
         return make()
-    inputs = *map(os.fsencode, [name, *options]), source, *filter(None, headers), STANDARD_HEADERS.read_bytes()
+    contents = (os.fsencode(path) + path.read_bytes() for path in filter(None, headers))
+    inputs = *map(os.fsencode, [name, *options]), source, *contents, STANDARD_HEADERS.read_bytes()
     return cache.cached("nvrtc", cache.digest(toolkit.identity(libraries[0]), *inputs), make)

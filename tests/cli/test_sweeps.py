@@ -43,6 +43,26 @@ def test_a_sweep_redoes_only_the_jobs_that_no_longer_stand(mgsim_command):
     assert skipped("scenario.n=1") == []
 
 
+def test_a_sweep_redoes_a_job_whose_header_has_changed(mgsim_command, summary):
+    Path("k.cu").write_text('#include "outer.h"\n__global__ void k(int* x) { *x = VALUE; }')
+    Path("outer.h").write_text('#include "inner.h"')
+    Path("k.yaml").write_text("version: 1\nmodules: {k: k.cu}\n")
+    for value, skipped in ((1, False), (1, True), (2, False)):
+        Path("inner.h").write_text(f"#define VALUE {value}")
+        ran = mgsim_command("run -m scenario_file=k.yaml hydra.sweep.dir=sweep")
+        assert ("finished earlier" in ran.out) == skipped
+    assert list(summary("sweep/0")["inputs"]) == ["inner.h", "k.cu", "k.yaml", "outer.h"]
+
+
+def test_a_job_does_not_pass_for_another_with_an_equal_configuration(mgsim_command, summary):
+    Path("conf/scenario").mkdir(parents=True)
+    for name in "ab":
+        Path(f"conf/scenario/{name}.yaml").write_text("version: 1")
+    for overrides in ("scenario=a", "scenario=b", "scenario=b gpu=h100"):
+        mgsim_command(f"run -m {overrides} hydra.sweep.dir=sweep")
+        assert summary("sweep/0")["overrides"] == overrides.split()
+
+
 def test_an_interrupted_sweep_resumes(mgsim_command):
     source = (
         "import os\ndef scenario(sim, n=0):\n    if n and os.path.exists('stop'):\n        raise KeyboardInterrupt\n"
@@ -62,3 +82,16 @@ def test_a_search_finds_the_best_design_among_some_that_fail(mgsim_command, sear
     search = "hydra/sweeper=optuna hydra.sweeper.n_trials=3 hydra.sweeper.sampler.seed=1"
     assert mgsim_command(f"{SWEEP} {search} scenario.n=choice(0,64,50000000)").status == 0
     assert yaml.safe_load(Path("sweep/optimization_results.yaml").read_text())["best_params"] == {"scenario.n": 64}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_search_in_which_every_trial_fails_says_why_and_keeps_its_table(mgsim_command, searching):
+    ran = mgsim_command(f"{SWEEP} hydra/sweeper=optuna hydra.sweeper.n_trials=1 scenario.n=choice(0,-1)")
+    assert ran.status == 2 and "expected 1 or more" in ran.err and "no trial of the search has succeeded" in ran.err
+    assert Path("sweep/results.csv").is_file()
+
+
+@pytest.mark.parametrize("override", ["objective=[makespan_ns,cycles]", "hydra.sweeper.direction=[minimize,minimize]"])
+def test_a_search_needs_a_direction_for_each_objective_before_it_starts(mgsim_command, override):
+    ran = mgsim_command(f"{SWEEP} hydra/sweeper=optuna scenario.n=choice(1,2) {override}")
+    assert ran.status == 2 and "a direction for each objective" in ran.err and not Path("sweep").exists()

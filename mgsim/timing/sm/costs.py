@@ -57,6 +57,12 @@ class KernelCosts:
     """Each operation's class, by its key under `gpu.timing.units`."""
 
     @functools.cached_property
+    def distinct_units(self) -> tuple[list[str], np.ndarray]:
+        """The classes that occur, and each operation's place among them."""
+        names, places = np.unique(self.units, return_inverse=True)
+        return names.tolist(), places
+
+    @functools.cached_property
     def uses_tensor_cores(self) -> bool:
         return bool(np.isin(self.units, (Work.TENSOR, Work.TENSOR_ASYNC)).any())
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable
 from typing import TypedDict
@@ -12,6 +13,7 @@ from mgsim.config import GpuConfig
 from mgsim.config.timing import PIPES
 from mgsim.core.launch import RunningGrid
 from mgsim.isa.state import WARP_SIZE
+from mgsim.lowering.linking import Program
 from mgsim.ptx import program as ptx
 from mgsim.ptx.occupancy import Occupancy
 from mgsim.timing.memory.request import Traffic
@@ -56,6 +58,19 @@ def percent(part: float, whole: float) -> float:
 
 def ratio(part: float, whole: float) -> float:
     return round(float(part) / whole, 3) if whole else 0.0
+
+
+@functools.lru_cache(maxsize=64)
+def _flops_per_thread(program: Program) -> dict[str, np.ndarray]:
+    """Of each operation, for a roofline. A fused multiply-add counts twice."""
+    flops = {name: np.zeros(len(program.operations)) for name in ("fp32", "fp64", "half", "tensor")}
+    for index, operation in enumerate(program.operations):
+        form, work, count = operation.form, operation.cost.work, operation.cost.count
+        if work in flops and form.mnemonic in ("add", "sub", "mul", "fma", "mad"):
+            flops[work][index] = (1 + (form.mnemonic in ("fma", "mad"))) * (1 + form.opcode.endswith("x2"))
+        elif work in ("tensor", "tensor_async", "tensor_fp64"):
+            flops["tensor"][index] = 2 * count * (256 if work == "tensor_fp64" else 1024) / WARP_SIZE
+    return flops
 
 
 class Profile:
@@ -138,20 +153,15 @@ class Profile:
         }
 
     def _mix(self, slots: np.ndarray) -> dict[str, int]:
-        mix = {name: round(slots[np.isin(self._costs.units, units.split())].sum()) for name, units in MIX.items()}
+        names, places = self._costs.distinct_units
+        by_unit = dict(zip(names, np.bincount(places, slots).tolist(), strict=True))
+        mix = {name: round(sum(by_unit.get(unit, 0) for unit in units.split())) for name, units in MIX.items()}
         mix["other"] = max(round(slots.sum()) - sum(mix.values()), 0)
         return {f"{name}_instructions": count for name, count in mix.items()}
 
     def _flops(self) -> dict[str, int]:
-        """For a roofline. A fused multiply-add counts twice."""
-        flops = dict.fromkeys(("fp32", "fp64", "half", "tensor"), 0)
-        for operation, threads in zip(self._program.operations, self._ops["threads"].tolist(), strict=True):
-            form, work, count = operation.form, operation.cost.work, operation.cost.count
-            if work in flops and form.mnemonic in ("add", "sub", "mul", "fma", "mad"):
-                flops[work] += threads * (1 + (form.mnemonic in ("fma", "mad"))) * (1 + form.opcode.endswith("x2"))
-            elif work in ("tensor", "tensor_async", "tensor_fp64"):
-                flops["tensor"] += round(2 * count * (256 if work == "tensor_fp64" else 1024) * threads / WARP_SIZE)
-        return {f"{name}_flops": count for name, count in flops.items()}
+        weights = _flops_per_thread(self._program)
+        return {f"{name}_flops": round(self._ops["threads"] @ each) for name, each in weights.items()}
 
     def _traffic(self, traffic: Traffic) -> dict[str, float]:
         sector = self._gpu.timing.sector_bytes
