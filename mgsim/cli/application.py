@@ -7,6 +7,7 @@ import contextlib
 import functools
 import logging
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -23,7 +24,7 @@ from omegaconf.errors import OmegaConfBaseException
 from mgsim.cli.commands import EXIT_INTERRUPTED
 from mgsim.cli.jobs import Job, Outcome, perform
 from mgsim.config.loader import Loader, user_folders
-from mgsim.errors import ConfigError, Error
+from mgsim.errors import ConfigError, Error, MgsimWarning
 from mgsim.report import write_report
 from mgsim.report.files import PAGE, RESULTS
 from mgsim.report.stored_runs import StoredRun
@@ -116,7 +117,10 @@ def _sweep(hydra: Hydra, name: str, overrides: list[str], task: Callable[[DictCo
     if batches is None:
         return _conclude_search(folder)
     outcomes = [job.return_value for batch in batches for job in batch]
-    _gather(folder, outcomes)
+    runs, jobs = _gather(folder, outcomes), {outcome.folder.resolve() for outcome in outcomes}
+    if others := [run.name for run in runs if jobs.isdisjoint([run.folder.resolve(), run.folder.resolve().parent])]:
+        message = f"the report includes runs in {folder} that are not of this sweep: {', '.join(others)}"
+        warnings.warn(message, MgsimWarning, stacklevel=2)
     return max((outcome.exit_status for outcome in outcomes), default=0)
 
 

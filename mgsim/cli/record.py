@@ -30,7 +30,11 @@ def main(arguments: list[str]) -> int:
         stack.enter_context(mock.patch.object(mgsim, "Simulator", _recorded(options.scenario.resolve(), paths, stack)))
         stack.enter_context(mock.patch.object(sys, "argv", [str(options.program), *options.args]))
         stack.enter_context(mock.patch.object(sys, "path", [str(options.program.resolve().parent), *sys.path]))
-        runpy.run_path(str(options.program), run_name="__main__")
+        try:
+            runpy.run_path(str(options.program), run_name="__main__")
+        except SystemExit as end:
+            if end.code not in (None, 0):
+                raise
     if not paths:
         raise UsageError(f"{options.program} made no mgsim.Simulator, so there is nothing to save")
     print(*(f"saved {path}" for path in paths), sep="\n", file=sys.stderr)

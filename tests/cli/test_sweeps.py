@@ -95,3 +95,8 @@ def test_a_search_in_which_every_trial_fails_says_why_and_keeps_its_table(mgsim_
 def test_a_search_needs_a_direction_for_each_objective_before_it_starts(mgsim_command, override):
     ran = mgsim_command(f"{SWEEP} hydra/sweeper=optuna scenario.n=choice(1,2) {override}")
     assert ran.status == 2 and "a direction for each objective" in ran.err and not Path("sweep").exists()
+
+
+def test_runs_left_by_a_longer_sweep_are_pointed_out(mgsim_command):
+    assert "warning" not in mgsim_command(f"{SWEEP} scenario.n=1,2").err
+    assert "not of this sweep: 1" in mgsim_command(f"{SWEEP} scenario.n=1").err
