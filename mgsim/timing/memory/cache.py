@@ -9,6 +9,7 @@ from mgsim.native.structs import CACHE_LINE_BYTES
 from mgsim.timing.policies import BYPASS, MISS, Lookup
 
 HASH_BITS = 16
+WAY_BITS = 8
 WORD = 8
 
 
@@ -88,9 +89,21 @@ def prefetch_bytes(start: int, nbytes: int) -> None:
 def prefetch_line(cache: Cache, first: int, tag: int) -> bool:
     """Gives whether the cache holds it."""
     way = find(cache, first, tag)
-    if way != MISS:
-        prefetch(address_of(cache.lines[first + way]))
+    prefetch(address_of(cache.lines[first + (_likely_victim(cache, first) if way == MISS else way)]))
     return way != MISS
+
+
+@compiled
+def _likely_victim(cache: Cache, first: int) -> int:
+    return lowest_ranked(view(Ranks, address_of(cache.ranks) + WORD * first).first, cache.ways)
+
+
+@compiled
+def lowest_ranked(ranks: Array[i64], ways: int) -> int:
+    lowest = 1 << 62
+    for way in range(ways):
+        lowest = min(lowest, ranks[way] << WAY_BITS | way)
+    return lowest & (1 << WAY_BITS) - 1
 
 
 @compiled

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from mgsim.native import Struct, compiled, i64
-from mgsim.timing.memory.cache import scatter
+from mgsim.native import Struct, i64
+from mgsim.timing.memory.cache import lowest_ranked, scatter
 from mgsim.timing.policies import BYPASS, MISS, Lookup, policy
 
-WAY_BITS = 8
 WRITTEN = 1
 
 
@@ -18,14 +17,6 @@ class Stateless(Struct):
 
 class Recency(Struct):
     second_chances: i64
-
-
-@compiled
-def lowest_ranked(lookup: Lookup) -> int:
-    ranks, lowest = lookup.ranks, 1 << 62
-    for way in range(lookup.ways):
-        lowest = min(lowest, ranks[way] << WAY_BITS | way)
-    return lowest & (1 << WAY_BITS) - 1
 
 
 @policy(second_chances=0)
@@ -39,11 +30,11 @@ def least_recently_used(state: Recency, lookup: Lookup) -> int:
     if way != MISS:
         ranks[way] = ranks[way] if lookup.is_streaming else now | ranks[way] & WRITTEN | lookup.is_write
         return way
-    way = lowest_ranked(lookup)
+    way = lowest_ranked(lookup.ranks, lookup.ways)
     for _ in range(state.second_chances):
         if ranks[way] & WRITTEN:
             ranks[way] = now
-            way = lowest_ranked(lookup)
+            way = lowest_ranked(lookup.ranks, lookup.ways)
     ranks[way] = ranks[way] & ~WRITTEN if lookup.is_streaming else now | lookup.is_write
     return way
 
@@ -52,7 +43,7 @@ def least_recently_used(state: Recency, lookup: Lookup) -> int:
 def first_in_first_out(_: Stateless, lookup: Lookup) -> int:
     if lookup.hit_way != MISS:
         return lookup.hit_way
-    way = lowest_ranked(lookup)
+    way = lowest_ranked(lookup.ranks, lookup.ways)
     lookup.ranks[way] = lookup.serial
     return way
 

@@ -135,6 +135,15 @@ def _kind_of(operation: Operation, timing: TimingConfig) -> Kind:
     return _KINDS.get(work, Kind.SHUFFLE if timing.units[unit_of(operation)].pipe == "lsu" else Kind.PLAIN)
 
 
+def _arithmetic_runs(operations: list[Operation], ops: np.ndarray) -> list[int]:
+    runs = [0]
+    for operation, kind in zip(reversed(operations), ops["kind"][::-1].tolist(), strict=True):
+        is_pure = operation.form.effect in (Effect.PURE, Effect.COPY) and operation.cost.work not in _PRODUCTS
+        is_plain = is_pure and kind in (Kind.PLAIN, Kind.ABSORBED, Kind.FREE)
+        runs.append(min(runs[-1] + 1, np.iinfo(np.uint8).max) if is_plain else 0)
+    return runs[:0:-1]
+
+
 def _lookahead(program: Program) -> np.ndarray:
     lines = {
         register: (1 << -(-lanes_bytes(storage_of(register)) // CACHE_LINE_BYTES)) - 1 << offset // CACHE_LINE_BYTES
@@ -214,6 +223,7 @@ def cost_kernel(program: Program, timing: TimingConfig) -> KernelCosts:
     ops["cost"]["issue"][barriers] += issue
     ops["cost"]["hold"][barriers] += latency
     ops["kind"][barriers] = np.where(ops["kind"][barriers] == Kind.ABSORBED, Kind.FREE, ops["kind"][barriers])
+    ops["arithmetic_run"] = _arithmetic_runs(operations, ops)
     code_offsets = (np.cumsum(ops["cost"]["issue"]) - ops["cost"]["issue"]) * INSTRUCTION_BYTES // TICKS
     ops["code_line"] = code_offsets // timing.instruction_cache.line_bytes % 255
     return KernelCosts(ops, np.array(further, np.int32), code_offsets, _lookahead(program), np.array(units))

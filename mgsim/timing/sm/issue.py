@@ -6,12 +6,12 @@ warp is ever tried in vain, and both the slots and the pipes are used no faster 
 
 from __future__ import annotations
 
-from mgsim.core.execution import step
+from mgsim.core.execution import run_steps, step
 from mgsim.isa.state import Status, WarpState
 from mgsim.native import compiled, count_bits, inlined
 from mgsim.timing.memory.load_store import enter
 from mgsim.timing.sm.residence import await_turn, operands_due, release, retire
-from mgsim.timing.sm.state import STALL_MASK, TICK_SHIFT, Core, Kind, Model, Scheduler, Seat, Stall, TimedOp
+from mgsim.timing.sm.state import STALL_MASK, TICK_SHIFT, Core, Cost, Kind, Model, Scheduler, Seat, Stall, TimedOp
 from mgsim.timing.sm.units import access_memory, due_at, has_narrow_operands, shuffle, synchronize
 from mgsim.timing.state import Gpu, Sm
 from mgsim.timing.tenancy import fail
@@ -19,17 +19,60 @@ from mgsim.timing.tenancy import fail
 
 @inlined
 def issue(gpu: Gpu, model: Model, sm: Sm, core: Core, scheduler: Scheduler, position: int, now: int) -> None:
-    seat, port = scheduler.seats[position], gpu.port
-    warp = seat.warp
-    pc, active = warp.pc, warp.active
+    seat = scheduler.seats[position]
+    op = seat.ops[seat.pc]
+    op.warp_cycles += now - seat.issued_at
+    seat.issued_at = now
+    gpu.budget -= 1
+    if seat.ahead:
+        seat.ahead -= 1
+        seat.pc += 1
+        due = _time(model, core, scheduler, seat, op, op.cost, now)
+    else:
+        status, due = _execute(gpu, model, core, scheduler, seat, now)
+        if status != Status.CONTINUE:
+            _obey(gpu, model, sm, core, scheduler, position, status, due)
+            return
+    _pass_absorbed(gpu, model, seat)
+    await_turn(model, core, scheduler, position, due)
+
+
+@inlined
+def _execute(gpu: Gpu, model: Model, core: Core, scheduler: Scheduler, seat: Seat, now: int) -> tuple[int, int]:
+    """Gives the core's status, and when the warp may go on."""
+    warp, port = seat.warp, gpu.port
+    pc, active = seat.pc, warp.active
     op = seat.ops[pc]
     cost = model.narrow_divide if op.kind == Kind.DIVIDE_64 and has_narrow_operands(warp) else op.cost
     port.cycle, port.access_count = now, 0
     status = step(warp)
-    gpu.budget -= 1
-    op.warp_cycles += now - seat.issued_at
-    seat.issued_at = now
+    seat.pc = warp.pc
+    due = _time(model, core, scheduler, seat, op, cost, now)
+    if warp.active != active:
+        seat.launch.divergent_branches += count_bits(warp.active) < count_bits(active) and warp.active & active != 0
+        scheduler.issue_free += model.divergence_issue_cycles << TICK_SHIFT
+        due = _after_branch(due, model.divergence_cycles)
+    elif warp.pc != pc + 1:
+        due = _after_branch(due, model.taken_branch_cycles)
+    return _run_ahead(seat) if status == Status.CONTINUE else status, due
 
+
+@inlined
+def _run_ahead(seat: Seat) -> int:
+    """Speed only. Nobody else can see plain arithmetic, so what follows runs now, while the host has its registers."""
+    warp = seat.warp
+    count = seat.ops[seat.pc].arithmetic_run
+    if seat.pc < warp.join_pc <= seat.pc + count:
+        count = warp.join_pc - seat.pc - 1
+    status, seat.ahead = run_steps(warp, count)
+    if status != Status.CONTINUE:
+        seat.pc, seat.ahead = warp.pc, 0
+    return status
+
+
+@inlined
+def _time(model: Model, core: Core, scheduler: Scheduler, seat: Seat, op: TimedOp, cost: Cost, now: int) -> int:
+    """Takes the operation's issue slots and pipe, and marks its results. Gives when the warp may go on."""
     ticks = now << TICK_SHIFT
     scheduler.issue_free = max(scheduler.issue_free, ticks) + cost.issue
     if op.kind == Kind.PLAIN or op.kind == Kind.DIVIDE_64:
@@ -39,27 +82,16 @@ def issue(gpu: Gpu, model: Model, sm: Sm, core: Core, scheduler: Scheduler, posi
     else:
         result, due = _time_specially(model, core, scheduler, seat, op, now)
     _mark_written(seat, op, result)
-
-    if warp.active != active:
-        seat.launch.divergent_branches += count_bits(warp.active) < count_bits(active) and warp.active & active != 0
-        scheduler.issue_free += model.divergence_issue_cycles << TICK_SHIFT
-        due = _after_branch(due, model.divergence_cycles)
-    elif warp.pc != pc + 1:
-        due = _after_branch(due, model.taken_branch_cycles)
-    if status == Status.CONTINUE:
-        _run_absorbed(gpu, model, seat)
-        await_turn(model, core, scheduler, position, due)
-    else:
-        _obey(gpu, model, sm, core, scheduler, position, status, due)
+    return due
 
 
 @inlined
-def _run_absorbed(gpu: Gpu, model: Model, seat: Seat) -> None:
+def _pass_absorbed(gpu: Gpu, model: Model, seat: Seat) -> None:
     """Arithmetic that leaves no machine instruction needs no turn of its own."""
-    warp = seat.warp
-    while seat.ops[warp.pc].kind == Kind.ABSORBED and warp.pc + 1 != warp.join_pc:
-        op = seat.ops[warp.pc]
-        step(warp)
+    while seat.ahead and seat.ops[seat.pc].kind == Kind.ABSORBED:
+        op = seat.ops[seat.pc]
+        seat.ahead -= 1
+        seat.pc += 1
         gpu.budget -= 1
         _mark_written(seat, op, operands_due(model, seat, op))
 

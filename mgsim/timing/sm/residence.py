@@ -33,7 +33,7 @@ def operands_due(model: Model, seat: Seat, op: TimedOp) -> int:
 def await_turn(model: Model, core: Core, scheduler: Scheduler, position: int, due: int) -> None:
     """The warp's next operation may issue at `due`, or once its code and its operands are there."""
     seat = scheduler.seats[position]
-    pc = seat.warp.pc
+    pc = seat.pc
     op = seat.ops[pc]
     if op.code_line != seat.code_line:
         seat.code_line, asked = op.code_line, due >> TICK_SHIFT
@@ -117,6 +117,7 @@ def seat_block(model: Model, core: Core, sm: Sm, slot: int, start: int) -> None:
         warp.slot = position * model.schedulers + which
         seat = scheduler.seats[position]
         seat.warp, seat.launch, seat.ops, seat.tenant = warp, launch, launch.ops, slot
+        seat.pc = seat.ahead = 0
         seat.due = view(Scoreboard, warp.host_scoreboard).due
         fill_bytes(warp.host_scoreboard, 0, tenant.run.storage.scoreboard_bytes)
         seat.seated_at, seat.issued_at, seat.code_line = cycle, cycle - 1, NO_LINE

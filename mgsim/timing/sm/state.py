@@ -90,7 +90,9 @@ class TimedOp(Struct):
     """Where its further reads, and then its further writes, are listed in the launch's `registers`."""
     ptx_line: i32
     more_reads: i16
-    more_writes: i16
+    more_writes: u8
+    arithmetic_run: u8
+    """How many operations, from this one on, are plain arithmetic."""
     kind: u8
     pipe: u8
     flags: u8
@@ -137,6 +139,10 @@ class Seat(Struct):
     """The scoreboard."""
     launch: Launch
     issued_at: i64
+    pc: i32
+    """The operation that issues next."""
+    ahead: i32
+    """How many operations from there on the core has executed already."""
     code_line: i64
     loads_done: i64
     stores_done: i64
