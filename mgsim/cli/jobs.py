@@ -110,6 +110,7 @@ def perform(work: Callable[[Job], None], subject: Sequence[str], config: DictCon
         fingerprint = _fingerprint(job, subject) if job.in_sweep else ""
         if job.in_sweep and config.resume and provenance.has_finished(job.folder, fingerprint):
             return _outcome(job, "finished earlier")
+        _spare_users_files(job)
         _clear(job)
         try:
             _attempt(work, job)
@@ -154,6 +155,15 @@ def _attempt(work: Callable[[Job], None], job: Job) -> None:
         raise
     except Exception:  # noqa: BLE001  (a bug must not lose the other jobs of a sweep)
         job.fail("error", f"this is a bug in mgsim or in a plug-in:\n{traceback.format_exc()}")
+
+
+def _spare_users_files(job: Job) -> None:
+    """Two of the outputs have names that a user's own files may well have."""
+    if (job.folder / SUMMARY).exists() or job.staging.exists():
+        return
+    for name in ("config.yaml", *["scenario"] * job.config.save_scenario):
+        if (job.folder / name).exists():
+            raise ConfigError(f"this run would replace {job.folder / name}, which no run wrote: choose another folder")
 
 
 def _clear(job: Job) -> None:

@@ -37,6 +37,13 @@ def test_a_run_keeps_what_it_came_from(mgsim_command, summary):
     assert summary("out")["mgsim_version"] == mgsim.__version__
 
 
+def test_a_run_replaces_its_own_outputs_but_not_a_users_file(mgsim_command):
+    Path("config.yaml").write_text("mine")
+    ran = mgsim_command("run scenario_file=fill.yaml hydra.run.dir=.")
+    assert ran.status == 2 and "would replace" in ran.err and Path("config.yaml").read_text() == "mine"
+    assert [mgsim_command("run scenario_file=fill.yaml hydra.run.dir=out").status for _ in range(2)] == [0, 0]
+
+
 def test_an_expectation_sets_the_exit_status(mgsim_command, summary):
     ran = mgsim_command("run scenario_file=fill.yaml scenario.byte=2 hydra.run.dir=out")
     assert ran.status == 1 and "fill.yaml:10: 1,024 of 1,024 values differ" in ran.err
