@@ -35,7 +35,9 @@ def machine_from(composed: DictConfig) -> MachineConfig:
     except MissingMandatoryValue as error:
         raise ConfigError(f"{error.full_key} is required") from None
     except OmegaConfBaseException as error:
-        raise ConfigError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+        problem = str(error).splitlines()[0]
+        problem = " is required, and cannot be null" if "value 'None'" in problem else f": {problem}"
+        raise ConfigError(f"{error.full_key}{problem}") from None
 
 
 def _checked(values: dict[str, Any]) -> object:
