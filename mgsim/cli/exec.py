@@ -54,8 +54,13 @@ def main(arguments: list[str]) -> int:
 
 
 def _nvcc_command() -> list[str]:
-    """The wheels lack the libcudart.so that `-cudart shared` looks for."""
-    return [str(wheel_file("bin/nvcc")), "-cudart", "none", f"-L{wheel_file('lib')}", "-l:libcudart.so.13"]
+    """The wheels lack the name that `-cudart shared` looks for, and with `-cudart none` nvcc links no device code."""
+    runtime = wheel_file("lib") / "libcudart.so.13"
+    folder = cache.cache_dir() / "linking" / cache.digest(str(runtime))
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        (folder / "libcudart.so").symlink_to(runtime)
+    return [str(wheel_file("bin/nvcc")), "-cudart", "shared", f"-L{folder}"]
 
 
 def _nccl_flags() -> list[str]:
