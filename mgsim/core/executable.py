@@ -13,11 +13,12 @@ from mgsim.isa.costs import Work
 from mgsim.isa.handlers import handler_addresses
 from mgsim.isa.operations import Constant, Operation
 from mgsim.isa.state import ALL_LANES, NO_JOIN, Op, OpKind, Region
-from mgsim.lowering.layout import parameter_layout, round_up
+from mgsim.lowering.layout import parameter_layout
 from mgsim.lowering.linking import Program
 from mgsim.lowering.packing import ALWAYS
 from mgsim.native import address_of
 from mgsim.ptx import program as ptx
+from mgsim.sizes import round_up
 
 if TYPE_CHECKING:
     from mgsim.core.module import LoadedModule

@@ -16,10 +16,10 @@ from mgsim.core.textures.sampler import Sampler, sample
 from mgsim.core.textures.table import Bindings
 from mgsim.errors import OutOfMemoryError
 from mgsim.isa.state import WARP_SIZE, Block, Cluster, Grid, Warp
-from mgsim.lowering.layout import round_up
 from mgsim.native import address_of, reserve
 from mgsim.native.structs import CACHE_LINE_BYTES, aligned_copy, host_address
 from mgsim.ptx.resources import Resources
+from mgsim.sizes import round_up
 
 Dim3 = tuple[int, int, int]
 ONE = (1, 1, 1)

@@ -11,8 +11,8 @@ import numpy as np
 
 from mgsim.errors import OutOfMemoryError, UsageError
 from mgsim.isa.state import SHARED_WINDOW, WIDEST_ACCESS_BYTES, Region, Regions
-from mgsim.lowering.layout import round_up
 from mgsim.native import Array, address_of, reserve
+from mgsim.sizes import round_up
 
 HOST = -1
 MANAGED = -2

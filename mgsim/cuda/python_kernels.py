@@ -12,7 +12,7 @@ import numpy as np
 
 from mgsim import Device, DeviceArray, Kernel, Launch, Stream
 from mgsim.errors import LaunchError, ToolError, UsageError
-from mgsim.ptx.occupancy import WARP_SIZE
+from mgsim.sizes import WARP_SIZE
 from mgsim.system.shapes import Dims, dim3
 
 _TRITON_TYPES = {

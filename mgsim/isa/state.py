@@ -9,8 +9,8 @@ from enum import IntEnum
 from typing import Annotated
 
 from mgsim.native import INLINE, Array, Struct, f64, i32, i64, u8, u32
+from mgsim.sizes import WARP_SIZE
 
-WARP_SIZE = 32
 ALL_LANES = (1 << WARP_SIZE) - 1
 BARRIERS_PER_BLOCK = 16
 ENVIRONMENT_REGISTERS = 32

@@ -13,11 +13,12 @@ from mgsim.isa.operations import Operation, bind, storage_of
 from mgsim.isa.registry import INTERNAL
 from mgsim.lowering import textures
 from mgsim.lowering.calls import Call, area_of, is_variadic, read_call, size_of
-from mgsim.lowering.layout import lay_out, round_up
+from mgsim.lowering.layout import lay_out
 from mgsim.lowering.routine import ARGUMENTS, FREE, LINK, STACK, BasicBlock, Routine, synthesize, temporary
 from mgsim.lowering.runtime import is_left_to_runtime, service_for
 from mgsim.ptx import program as ptx
 from mgsim.ptx.declarations import TYPE_BYTES
+from mgsim.sizes import round_up
 
 MOVE = Cost(Work.MOVE)
 WIDEST_PIECE_BYTES = 8

@@ -16,8 +16,8 @@ from typing import NamedTuple
 from mgsim.errors import Error, PtxError
 from mgsim.isa.families.control import STACK_ALIGNMENT
 from mgsim.isa.types import type_named
-from mgsim.lowering.layout import round_up
 from mgsim.ptx import program as ptx
+from mgsim.sizes import round_up
 
 Formal = ptx.Variable | ptx.Register
 

@@ -8,12 +8,9 @@ from dataclasses import dataclass
 from mgsim.isa.operations import Constant
 from mgsim.lowering.routine import Routine
 from mgsim.ptx import program as ptx
+from mgsim.sizes import round_up
 
 DYNAMIC_SHARED_ALIGNMENT = 16
-
-
-def round_up(number: int, unit: int) -> int:
-    return -(-number // unit) * unit
 
 
 @dataclass(frozen=True)

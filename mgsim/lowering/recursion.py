@@ -6,10 +6,10 @@ from collections.abc import Container
 
 from mgsim.isa.families.control import STACK_ALIGNMENT
 from mgsim.isa.operations import storage_of
-from mgsim.lowering.layout import round_up
 from mgsim.lowering.liveness import find_liveness
 from mgsim.lowering.routine import FREE, BasicBlock, Routine, synthesize, temporary
 from mgsim.ptx import program as ptx
+from mgsim.sizes import round_up
 
 SLOT_BYTES = 8
 

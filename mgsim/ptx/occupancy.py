@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 
 from mgsim.errors import UsageError
 from mgsim.ptx.program import Function
+from mgsim.sizes import WARP_SIZE, round_up
 
 if TYPE_CHECKING:
     from mgsim.config import Limits
     from mgsim.ptx.resources import Resources
-
-WARP_SIZE = 32
 
 
 @dataclass(frozen=True)
@@ -28,12 +27,8 @@ class Occupancy:
     shared_bytes: int
 
 
-def _rounded_up(amount: int, unit: int) -> int:
-    return amount + -amount % unit
-
-
 def _registers_per_warp(limits: Limits, resources: Resources) -> int:
-    return _rounded_up(max(resources.registers, 1) * WARP_SIZE, limits.register_allocation_unit)
+    return round_up(max(resources.registers, 1) * WARP_SIZE, limits.register_allocation_unit)
 
 
 def _warps_in(registers: int, limits: Limits, resources: Resources) -> int:
@@ -45,7 +40,7 @@ def _warps_in(registers: int, limits: Limits, resources: Resources) -> int:
 
 def most_registers(limits: Limits, warps: int) -> int:
     """How many registers each thread can have, for this many warps to fit on an SM."""
-    per_warp = limits.registers_per_sm // _rounded_up(warps, limits.schedulers_per_sm)
+    per_warp = limits.registers_per_sm // round_up(warps, limits.schedulers_per_sm)
     return (per_warp - per_warp % limits.register_allocation_unit) // WARP_SIZE
 
 
@@ -56,7 +51,7 @@ def occupancy(limits: Limits, resources: Resources, threads: int, dynamic_shared
     warps = -(-threads // WARP_SIZE)
     reserved = limits.reserved_shared_bytes_per_block
     shared = resources.static_shared_bytes + dynamic_shared_bytes + reserved
-    shared = _rounded_up(shared, limits.shared_allocation_unit_bytes)
+    shared = round_up(shared, limits.shared_allocation_unit_bytes)
     registers_fit = warps <= _warps_in(limits.registers_per_block, limits, resources)
     blocks = {
         "warps": limits.warps_per_sm // warps if threads <= limits.threads_per_block else 0,

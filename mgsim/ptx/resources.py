@@ -16,8 +16,9 @@ from mgsim.ptx import estimate, ptxas
 from mgsim.ptx.estimate import packed_bytes
 from mgsim.ptx.excerpt import Excerpt, excerpt
 from mgsim.ptx.names import file_name
-from mgsim.ptx.occupancy import WARP_SIZE, most_registers
+from mgsim.ptx.occupancy import most_registers
 from mgsim.ptx.program import Function, Module, Variable
+from mgsim.sizes import WARP_SIZE
 
 if TYPE_CHECKING:
     from mgsim.config import MachineConfig

@@ -6,12 +6,13 @@ import math
 from typing import TYPE_CHECKING
 
 from mgsim.config import GpuConfig
+from mgsim.core.launch import Dim3
 from mgsim.errors import LaunchError, LimitError
 from mgsim.ptx.occupancy import Occupancy, occupancy
 from mgsim.ptx.resources import Resources
 from mgsim.system.grid import Grid
 from mgsim.system.launch import Launch
-from mgsim.system.shapes import Dim3, device_problem
+from mgsim.system.shapes import device_problem
 from mgsim.timing.admission import AbstractWork
 
 if TYPE_CHECKING:

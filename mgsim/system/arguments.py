@@ -11,6 +11,7 @@ import numpy as np
 
 from mgsim.errors import LaunchError, UsageError
 from mgsim.ptx.program import Variable
+from mgsim.sizes import round_up
 from mgsim.system.arrays import DeviceArray, host_array
 from mgsim.system.textures import TextureArray, TextureObject
 from mgsim.system.units import whole
@@ -79,8 +80,7 @@ def _wrong_count(kernel: Kernel, given: int) -> LaunchError:
 def _place_local(parameter: Variable, arg: Any, free_address: int) -> int:
     if not isinstance(arg, Local):
         raise _Mismatch(f"points into shared memory, so it takes mgsim.Local(nbytes), not {_describe(arg)}")
-    alignment = max(parameter.pointee_alignment, LOCAL_ALIGNMENT)
-    return -(-free_address // alignment) * alignment
+    return round_up(free_address, max(parameter.pointee_alignment, LOCAL_ALIGNMENT))
 
 
 def _variable_address(kernel: Kernel, variable: Variable, arg: Any) -> bytes:

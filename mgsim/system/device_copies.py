@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mgsim.ptx.occupancy import WARP_SIZE, occupancy
+from mgsim.ptx.occupancy import occupancy
 from mgsim.ptx.resources import Resources
+from mgsim.sizes import WARP_SIZE
 from mgsim.system.copies import Side, move_bytes
 from mgsim.system.grid import Grid
 from mgsim.system.units import ps, ps_to_move

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from mgsim.core.executable import Executable
-from mgsim.core.launch import LaunchSpec
+from mgsim.core.launch import ONE, Dim3, LaunchSpec
 from mgsim.errors import LaunchError, Place
 from mgsim.ptx.occupancy import Occupancy, max_threads_per_block, occupancy
 from mgsim.ptx.program import Variable
@@ -16,7 +16,7 @@ from mgsim.system import shapes
 from mgsim.system.arguments import pack
 from mgsim.system.opencl import argument_variables, environment
 from mgsim.system.reach import finds_own_pointers
-from mgsim.system.shapes import ONE, Dim3, Dims, dim3
+from mgsim.system.shapes import Dims, dim3
 from mgsim.system.units import whole
 
 if TYPE_CHECKING:

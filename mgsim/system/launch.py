@@ -5,22 +5,21 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING
 
-from mgsim.core.launch import LaunchSpec
+from mgsim.core.launch import ONE, Dim3, LaunchSpec
 from mgsim.core.memory import Allocation
 from mgsim.ptx.occupancy import Occupancy
 from mgsim.system.bindings import Snapshot
 from mgsim.system.grid import Grid
 from mgsim.system.operation import Operation
 from mgsim.system.reach import points_outside
-from mgsim.system.shapes import ONE, Dim3
 
 if TYPE_CHECKING:
     from mgsim.system.kernel import Kernel
     from mgsim.system.stream import Stream
     from mgsim.timing.engine import GridRun
+    from mgsim.timing.grid_run import Statistics
     from mgsim.timing.sm.profile import LineCost
 
-Statistics = dict[str, float | int | str]
 WORKSPACE_BYTES = 64
 
 

@@ -7,14 +7,13 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from mgsim.config import GpuConfig
+from mgsim.core.launch import ONE, Dim3
 from mgsim.errors import LaunchError
 
 if TYPE_CHECKING:
     from mgsim.system.kernel import Kernel
 
-Dim3 = tuple[int, int, int]
 Dims = int | tuple[int, ...]
-ONE: Dim3 = (1, 1, 1)
 FIRST_WITH_CLUSTERS = 90
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from mgsim.config import GpuConfig
 from mgsim.native import Array
-from mgsim.ptx.occupancy import WARP_SIZE, Occupancy
+from mgsim.ptx.occupancy import Occupancy
+from mgsim.sizes import WARP_SIZE
 from mgsim.timing.placement import PLACEMENTS, Choice
 from mgsim.timing.policies import Policy, find_policy
 from mgsim.timing.state import NEVER, NO_TAG, Dispatcher, Run, Stay

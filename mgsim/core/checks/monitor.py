@@ -18,9 +18,9 @@ from mgsim.core.checks.watching import watched_handler
 from mgsim.core.faults import Culprit, access_error, line_of, shared_place, thread_name
 from mgsim.errors import Error, OutOfMemoryError
 from mgsim.isa.state import WARP_SIZE, Grid
-from mgsim.lowering.layout import round_up
 from mgsim.native import Array, address_of, reserve
 from mgsim.native.structs import CACHE_LINE_BYTES
+from mgsim.sizes import round_up
 
 if TYPE_CHECKING:
     from mgsim.core.launch import LaunchSpec

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from mgsim import Device, Kernel
+from mgsim.core.launch import Dim3
 from mgsim.cuda.calls import Pointer, call, require, store
 from mgsim.cuda.families.registration import Function, function_at
 from mgsim.cuda.runtime import Runtime
-from mgsim.system.shapes import Dim3
 
 _REQUIRED_CLUSTER = ("RequiredClusterWidth", "RequiredClusterHeight", "RequiredClusterDepth")
 _DYNAMIC_SHARED, _CARVEOUT = "MaxDynamicSharedMemorySize", "PreferredSharedMemoryCarveout"

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mgsim import Device, Kernel, Launch, Stream
+from mgsim.core.launch import Dim3
 from mgsim.cuda.calls import Pointer, Refusal, call, require, unsupported
 from mgsim.cuda.families.functions import allowed_shared_bytes, cluster_of, required_cluster
 from mgsim.cuda.families.registration import WORD_BYTES, function_at
@@ -16,7 +17,6 @@ from mgsim.cuda.runtime import Runtime
 from mgsim.cuda.work import Work
 from mgsim.errors import LaunchError
 from mgsim.system import shapes
-from mgsim.system.shapes import Dim3
 
 _HINTS = (
     "AccessPolicyWindow SynchronizationPolicy ClusterSchedulingPolicyPreference ProgrammaticStreamSerialization "

@@ -9,7 +9,7 @@ from mgsim.cuda.calls import Pointer, Refusal, call, require, store
 from mgsim.cuda.families.properties import PITCH_ALIGNMENT
 from mgsim.cuda.pointers import ON_HOST, Block
 from mgsim.cuda.runtime import Runtime
-from mgsim.lowering.layout import round_up
+from mgsim.sizes import round_up
 
 NO_DEVICE = -2
 

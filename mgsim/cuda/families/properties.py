@@ -8,7 +8,7 @@ from typing import Any
 from mgsim import Device
 from mgsim.cuda.calls import Pointer, call, require, store
 from mgsim.cuda.runtime import Runtime
-from mgsim.ptx.occupancy import WARP_SIZE
+from mgsim.sizes import WARP_SIZE
 from mgsim.system.shapes import FIRST_WITH_CLUSTERS
 
 PITCH_ALIGNMENT, TEXTURE_ALIGNMENT, TEXTURE_PITCH_ALIGNMENT = 512, 512, 32

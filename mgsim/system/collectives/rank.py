@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from mgsim.core.launch import ONE
 from mgsim.errors import UsageError
 from mgsim.system.abstract import checked_occupancy
 from mgsim.system.arrays import DeviceArray
@@ -13,7 +14,6 @@ from mgsim.system.collectives.collective import Collective
 from mgsim.system.collectives.meeting import Meeting, Request
 from mgsim.system.collectives.requests import checked_rank, collective_request, message_request
 from mgsim.system.observers import observed
-from mgsim.system.shapes import ONE
 from mgsim.system.stream import Stream
 from mgsim.system.units import ps
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mgsim.core.launch import Dim3
 from mgsim.core.memory import Allocation
 from mgsim.core.requests import Thread
 from mgsim.errors import LaunchError, UsageError
@@ -18,7 +19,7 @@ from mgsim.system.kernel import Kernel
 from mgsim.system.operation import Operation
 from mgsim.system.runtime.family import CallingLaunch
 from mgsim.system.runtime.heap import Heap
-from mgsim.system.shapes import Dim3, dim3
+from mgsim.system.shapes import dim3
 
 if TYPE_CHECKING:
     from mgsim.system.gpu import Gpu

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mgsim.core.memory import AddressSpace, Allocation
 from mgsim.core.requests import Thread
-from mgsim.lowering.layout import round_up
+from mgsim.sizes import round_up
 
 ALIGNMENT = 16
 

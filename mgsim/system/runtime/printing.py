@@ -10,6 +10,7 @@ from typing import Any
 
 from mgsim.core.memory import FIRST_ADDRESS
 from mgsim.core.requests import Thread
+from mgsim.sizes import round_up
 
 LONGEST_FIELD = 1 << 20
 _CONVERSION = re.compile(
@@ -49,7 +50,7 @@ class Printer:
 
     def _take(self, code: str) -> Any:
         nbytes = struct.calcsize(code)
-        start = self._used + -self._used % nbytes
+        start = round_up(self._used, nbytes)
         self._used, self.count = start + nbytes, self.count + 1
         return struct.unpack(code, self._thread.memory(self._start + start, nbytes))[0]
 

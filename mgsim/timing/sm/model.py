@@ -12,11 +12,11 @@ from mgsim.core.launch import LaunchSpec, RunningGrid
 from mgsim.errors import ConfigError
 from mgsim.isa.costs import Work
 from mgsim.isa.state import WARP_SIZE
-from mgsim.lowering.layout import round_up
 from mgsim.lowering.linking import Program
 from mgsim.native import address_of
 from mgsim.native.structs import aligned_copy
 from mgsim.ptx.occupancy import Occupancy
+from mgsim.sizes import round_up
 from mgsim.timing.memory.cache import WORD
 from mgsim.timing.memory.cache_policies import CACHE_POLICIES
 from mgsim.timing.memory.fetch import FetchedLine
