@@ -17,34 +17,48 @@ QUANTUM_COST = 8
 
 @Entry
 def advance(gpu: Gpu, until: int, budget: int) -> None:
-    """Runs the whole quanta that end by `until`."""
+    """Runs the quanta that end by `until`. One that uses up the budget goes on in the next call."""
     gpu.budget, gpu.needs_attention = budget, False
     while gpu.cycle + gpu.quantum <= until and gpu.budget > 0 and not gpu.needs_attention:
         end = gpu.reached = gpu.cycle + gpu.quantum
-        if gpu.sharing.abstract_runs:
-            abstract.catch_up(gpu)
-        if gpu.dispatch_cycle < end:
-            dispatch(gpu, end)
-        wake = abstract.run_quantum(gpu, end) if gpu.sharing.abstract_runs else NEVER
-        wake = max(min(wake, _run_sms(gpu, gpu.cycle, end), gpu.dispatch_cycle), end)
+        if not gpu.sms_left:
+            _begin_quantum(gpu, end)
+        _run_sms(gpu, gpu.cycle, end)
+        if gpu.sms_left:
+            return
+        wake = max(min(gpu.earliest_wake, gpu.dispatch_cycle), end)
         gpu.budget -= QUANTUM_COST
         gpu.needs_attention |= gpu.port.call_count > 0
         gpu.cycle = wake - wake % gpu.quantum if wake < NEVER else NEVER
 
 
 @compiled
-def _run_sms(gpu: Gpu, start: int, end: int) -> int:
+def _begin_quantum(gpu: Gpu, end: int) -> None:
+    if gpu.sharing.abstract_runs:
+        abstract.catch_up(gpu)
+    if gpu.dispatch_cycle < end:
+        dispatch(gpu, end)
+    gpu.earliest_wake = abstract.run_quantum(gpu, end) if gpu.sharing.abstract_runs else NEVER
+    gpu.sms_left = gpu.num_sms
+
+
+@compiled
+def _run_sms(gpu: Gpu, start: int, end: int) -> None:
     """The SM that goes first changes, as it finds the shared queues emptiest."""
-    earliest, index = NEVER, start // gpu.quantum * ROTATION % gpu.num_sms
-    for _ in range(gpu.num_sms):
+    earliest, left = gpu.earliest_wake, gpu.sms_left
+    index = (start // gpu.quantum * ROTATION + gpu.num_sms - left) % gpu.num_sms
+    while left:
         index = index + 1 if index + 1 < gpu.num_sms else 0
         if gpu.wakes[index] < end:
+            # Python acts on what needs its attention, which must not happen within a quantum.
+            if gpu.budget <= 0 and gpu.sms[index].functional and not gpu.needs_attention and not gpu.port.call_count:
+                break
             sm = gpu.sms[index]
             if sm.timed_wake < end:
                 sm.timed_wake = call(gpu.run_timed, gpu, sm, start, end)
             gpu.wakes[index] = min(sm.timed_wake, run_functional(gpu, sm, end))
-        earliest = min(earliest, gpu.wakes[index])
-    return earliest
+        earliest, left = min(earliest, gpu.wakes[index]), left - 1
+    gpu.earliest_wake, gpu.sms_left = earliest, left
 
 
 @Entry

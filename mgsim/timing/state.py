@@ -176,6 +176,10 @@ class Gpu(Struct):
     sharing: Annotated[Sharing, INLINE]
     budget: i64
     """How many more operations may run before Python is asked again."""
+    sms_left: i64
+    """Those still to run in a quantum that the budget has cut short."""
+    earliest_wake: i64
+    """Of the quantum's work so far."""
     needs_attention: i64
     run_timed: i64
     """The address of the SM model: `next_wake = run_timed(gpu, sm, start, end)`."""
