@@ -5,7 +5,7 @@
 - `parser` reads a module's top level and `body` a function, on `source`, `grammar`, `constants`, `declarations`,
   `variables` and `scope`, within `limits`.
 - `resources` gives a kernel's `excerpt` to `ptxas`, or makes an `estimate`; `occupancy` says how many blocks fit.
-- `names` finds kernels by their C++ names, and `summary` describes a module.
+- `names` finds kernels by their C++ names, `summary` describes a module, and `saving` writes files on request.
 """
 
 from mgsim.ptx.loading import load, load_image

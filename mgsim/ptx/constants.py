@@ -11,6 +11,7 @@ from typing import Any
 
 from mgsim.ptx.program import Real
 from mgsim.ptx.source import Mistake
+from mgsim.sizes import WARP_SIZE
 
 LITERAL = (
     r"(?:0[fF][0-9a-fA-F]{8}|0[dD][0-9a-fA-F]{16}|(?:\d++\.\d*+|\.\d++)(?:[eE][-+]?\d++)?|\d++[eE][-+]?\d++"
@@ -58,7 +59,7 @@ def to_float(value: Whole | Real) -> float:
 
 def literal(text: str) -> Whole | Real:
     if text == "WARP_SZ":
-        return Whole(32)
+        return Whole(WARP_SIZE)
     prefix = text[:2].lower()
     if prefix in ("0f", "0d"):
         return Real(int(text[2:], 16), 32 if prefix == "0f" else 64)

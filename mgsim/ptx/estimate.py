@@ -24,6 +24,7 @@ from mgsim.ptx.program import (
     Variable,
     Vector,
 )
+from mgsim.sizes import round_up
 
 # The stack pointer, and the temporaries of addresses and expanded instructions, which PTX does not show.
 HIDDEN_REGISTERS = 8
@@ -135,5 +136,5 @@ def packed_bytes(variables: Iterable[Variable], space: str) -> int:
     end = 0
     for variable in variables:
         if variable.space == space and variable.nbytes:
-            end += -end % variable.alignment + variable.nbytes
+            end = round_up(end, variable.alignment) + variable.nbytes
     return end

@@ -11,7 +11,7 @@ from mgsim.errors import PtxError
 
 MAGIC = struct.pack("<I", 0xBA55ED50)
 _SIGNATURE = MAGIC + struct.pack("<HH", 1, 16)  # format version, and bytes in this header
-_CONTAINER = struct.Struct("<8xQ")
+CONTAINER = struct.Struct("<8xQ")
 _ENTRY = struct.Struct("<H2xIQI4xHHIIIQ8xQ")
 _PTX_KIND = 1
 _LZ4, _ZSTD, _ARCHITECTURE_SPECIFIC, _FAMILY_SPECIFIC = 1 << 13, 1 << 15, 1 << 20, 1 << 21
@@ -78,9 +78,9 @@ def containers(image: Image, name: str) -> Iterator[list[Entry]]:
     """For each translation unit, the PTX that there is to choose from."""
     end = 0
     while (position := image.find(_SIGNATURE, end)) >= 0:
-        end = start = position + _CONTAINER.size
+        end = start = position + CONTAINER.size
         if start <= len(image):
-            end += _CONTAINER.unpack(image[position:start])[0]
+            end += CONTAINER.unpack(image[position:start])[0]
         if end > len(image):
             raise _damaged(name, position, "the file is cut short")
         yield list(_entries(image, name, start, end))

@@ -11,13 +11,14 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
-from mgsim.errors import LimitError, MgsimWarning, PtxError, UnsupportedError, UsageError
+from mgsim import cache
+from mgsim.errors import LimitError, MgsimWarning, Place, PtxError, UnsupportedError
 from mgsim.ptx import fatbin, limits
 from mgsim.ptx.fatbin import Entry, Image
 from mgsim.ptx.joining import join
-from mgsim.ptx.names import file_name
 from mgsim.ptx.parser import parse
 from mgsim.ptx.program import Module
+from mgsim.ptx.saving import file_name, save
 
 if TYPE_CHECKING:
     from mgsim.config import MachineConfig
@@ -30,8 +31,6 @@ def load(path: str | os.PathLike[str], config: MachineConfig, *, check_bodies: b
 
     `check_bodies` makes a mistake in any function of a PTX file stop the load. What a compiler wrote is trusted.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise UsageError(f"a module is loaded from a path, not from {type(path).__name__}")
     name = os.fspath(path)
     try:
         status = os.stat(name)
@@ -52,7 +51,7 @@ def load_image(data: Image, name: str, config: MachineConfig, *, check_bodies: b
     if not name.lower().endswith(".cu"):
         module = parse(_text(data[:], name), name)
         if check_bodies:
-            _read_bodies(module)
+            _check_bodies(module)
         return module
     from mgsim.ptx import nvrtc
 
@@ -62,10 +61,16 @@ def load_image(data: Image, name: str, config: MachineConfig, *, check_bodies: b
     return parse(_text(compiled, name), f"{name}.ptx")
 
 
-def _read_bodies(module: Module) -> None:
-    for function in module.functions.values():
-        with contextlib.suppress(UnsupportedError):  # that stops only the kernels that reach it
-            _ = function.parse_body and function.body
+def _check_bodies(module: Module) -> None:
+    """The cache remembers a text without mistakes, so that later loads read only the kernels that they use."""
+
+    def read_all() -> bytes:
+        for function in module.functions.values():
+            with contextlib.suppress(UnsupportedError):  # that stops only the kernels that reach it
+                _ = function.parse_body and function.body
+        return b""
+
+    cache.cached("ptx", cache.digest(module.text, cache.source_digest("ptx/*.py")), read_all)
 
 
 def _check_size(nbytes: int, limit: int, what: str) -> None:
@@ -76,8 +81,8 @@ def _check_size(nbytes: int, limit: int, what: str) -> None:
 def _text(data: bytes, name: str) -> str:
     text = data.decode("utf-8-sig", errors="replace").rstrip("\0\r\n")
     if (position := text.find("\0")) >= 0:
-        line = text.count("\n", 0, position) + 1
-        raise PtxError(f"{name}:{line}: found a NUL byte: this is not UTF-8 text (is it UTF-16?), nor a fat binary")
+        place = Place(name, text.count("\n", 0, position) + 1)
+        raise PtxError("found a NUL byte: this is not UTF-8 text (is it UTF-16?), nor a fat binary", place)
     return text
 
 
@@ -86,14 +91,8 @@ def _highest_target(config: MachineConfig) -> int:
 
 
 def _save(ptx: bytes, name: str, config: MachineConfig) -> None:
-    if config.loading.save_ptx_dir is None:
-        return
-    path = Path(config.loading.save_ptx_dir).expanduser() / name
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(ptx.rstrip(b"\0"))
-    except OSError as error:
-        raise UsageError(f"loading.save_ptx_dir: cannot write {path}: {error.strerror}") from None
+    if (folder := config.loading.save_ptx_dir) is not None:
+        save(Path(folder).expanduser() / name, ptx.rstrip(b"\0"), "loading.save_ptx_dir")
 
 
 def _best(entries: Sequence[Entry], config: MachineConfig) -> Entry | None:

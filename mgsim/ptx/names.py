@@ -36,11 +36,6 @@ def short_name(name: str) -> str:
     return _without_last(_signature(name), "(", ")")
 
 
-def file_name(name: str) -> str:
-    """A name that is safe to use for a file."""
-    return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:120].lstrip(".")
-
-
 def _signature(name: str) -> str:
     return _UNNAMED_SCOPES.sub("", demangle(name)).removeprefix("void ")
 

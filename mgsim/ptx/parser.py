@@ -63,6 +63,7 @@ class _ModuleReader:
         self._source_files: dict[int, str] = {}
         self._aliases: list[re.Match[str]] = []
         self._spans: dict[str, list[tuple[int, int]]] = {"": []}
+        self._blanks: list[tuple[int, int]] = []
         self._warnings: list[str] = []
         self._counted, self._line = 0, 1
 
@@ -79,7 +80,7 @@ class _ModuleReader:
         names, file = self._names, self._source.file
         module = Module(
             file,
-            self._code.encode("ascii", "replace").decode(),
+            self._text(),
             self._version,
             "sm_{}{}".format(*self._target),
             names.variables,
@@ -145,7 +146,7 @@ class _ModuleReader:
         raise Mistake("this brace is never closed", start)
 
     def _read_declaration(self, start: int, end: int) -> None:
-        line, known = self._line_at(start), self._names.variables
+        line = self._line_at(start)
         with shifted(start):
             declaration = grammar.parse_declaration(self._code[start:end])
             if declaration.space == "reg":
@@ -154,14 +155,34 @@ class _ModuleReader:
                 self._names.registers.append(declaration)
                 self._spans[""].append((start, end + 1))
                 return
-            made = [each for one in declaration.declarators for each in variables(declaration, one, line)]
-        for variable in made:
-            first = known.get(variable.name)
-            if first is None or (first.is_extern and not variable.is_extern):
-                known[variable.name] = variable
-                self._spans.setdefault(variable.name, [(start, end + 1)])
-            elif not variable.is_extern:
-                self._warn_of_duplicate("variable", first, line, _contents(first) == _contents(variable))
+            made = [list(variables(declaration, declarator, line)) for declarator in declaration.declarators]
+        were_known = [[self._add_variable(variable, (start, end + 1)) for variable in group] for group in made]
+        are_repeats = list(map(all, were_known))
+        if any(are_repeats) and not all(are_repeats):
+            self._blank_out([start + each.offset for each in declaration.declarators], end, are_repeats)
+
+    def _add_variable(self, variable: Variable, span: tuple[int, int]) -> bool:
+        """Says whether its name was declared before."""
+        first = self._names.variables.get(variable.name)
+        if first is None or (first.is_extern and not variable.is_extern):
+            self._names.variables[variable.name] = variable
+            self._spans.setdefault(variable.name, [span])
+        elif not variable.is_extern:
+            self._warn_of_duplicate("variable", first, variable.line, _contents(first) == _contents(variable))
+        return first is not None
+
+    def _blank_out(self, starts: list[int], end: int, are_repeats: list[bool]) -> None:
+        """Takes the repeated names out of a list of declarators, since ptxas is given the list for the others."""
+        ends = [*(self._code.rindex(",", 0, following) for following in starts[1:]), end]
+        first_kept = are_repeats.index(False)
+        self._blanks.append((starts[0], starts[first_kept]))
+        self._blanks += ((ends[n - 1], ends[n]) for n in range(first_kept, len(starts)) if are_repeats[n])
+
+    def _text(self) -> str:
+        text = bytearray(self._code.encode("ascii", "replace"))
+        for start, end in self._blanks:
+            text[start:end] = re.sub(rb".", b" ", text[start:end])
+        return text.decode()
 
     def _parameters(self, declarations: Iterable[Declaration], start: int, named: dict[str, Operand]) -> list[Operand]:
         made: list[Operand] = []

@@ -15,9 +15,9 @@ from mgsim.errors import Error, MgsimWarning, ToolError
 from mgsim.ptx import estimate, ptxas
 from mgsim.ptx.estimate import packed_bytes
 from mgsim.ptx.excerpt import Excerpt, excerpt
-from mgsim.ptx.names import file_name
 from mgsim.ptx.occupancy import most_registers
 from mgsim.ptx.program import Function, Module, Variable
+from mgsim.ptx.saving import file_name, save
 from mgsim.sizes import WARP_SIZE
 
 if TYPE_CHECKING:
@@ -120,10 +120,10 @@ class ResourceFinder:
             else:
                 break
         if self._keep_in:
-            self._keep_in.mkdir(parents=True, exist_ok=True)
             stem = f"{file_name(kernel.name)}.{cache.digest(text)[:8]}.{architecture}"
-            (self._keep_in / f"{stem}.ptx").write_text(text)
-            (self._keep_in / f"{stem}.log").write_text(f"{program} {' '.join(options)}\n{report.output}")
+            log = f"{program} {' '.join(options)}\n{report.output}"
+            for suffix, contents in (("ptx", text), ("log", log)):
+                save(self._keep_in / f"{stem}.{suffix}", contents.encode(), "keep_intermediates")
         return report
 
     def _reported(self, report: ptxas.Report, kernel: Function, needed: Excerpt) -> Resources:

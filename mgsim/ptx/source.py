@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mgsim.errors import Error, LimitError, Place, PtxError
-from mgsim.ptx import limits
 from mgsim.ptx.program import place_in
 
 NAME = r"(?:[a-zA-Z][\w$]*+|[_$%][\w$]++)"
@@ -46,8 +45,6 @@ class Source:
     """A module's text without comments. Lines and columns are those of the file."""
 
     def __init__(self, text: str, file: str, parts: tuple[tuple[int, str], ...] = ()) -> None:
-        if len(text) > limits.PTX_BYTES:
-            raise LimitError(f"{file} is larger than the limit of {limits.PTX_BYTES:,} bytes of PTX")
         self.file, self.parts = file, parts
         self.code = text.removeprefix("\ufeff").rstrip("\0\r\n").replace("\r\n", "\n").replace("\r", "\n") + "\n"
         self.code = _STRING_OR_COMMENT.sub(self._without_comment, self.code)

@@ -14,6 +14,7 @@ from mgsim.ptx.names import demangle, find_kernel, kernels
 from mgsim.ptx.occupancy import max_threads_per_block, occupancy
 from mgsim.ptx.program import Function, Module, Variable
 from mgsim.ptx.resources import ResourceFinder
+from mgsim.sizes import round_up
 
 if TYPE_CHECKING:
     from mgsim.config import Limits, MachineConfig
@@ -42,7 +43,7 @@ def _parameters(kernel: Function) -> list[dict[str, Any]]:
     rows, offset = [], 0
     for parameter in kernel.parameters:
         assert isinstance(parameter, Variable)
-        offset += -offset % parameter.alignment
+        offset = round_up(offset, parameter.alignment)
         rows.append({**_variable(parameter), "offset": offset, "points_to": parameter.pointee_space})
         offset += parameter.nbytes
     return rows

@@ -16,7 +16,7 @@ from mgsim.ptx.source import Mistake, shifted
 _SIGNED_LITERAL = re.compile(rf"\s*+(-?{LITERAL})\s*+", re.ASCII)
 _BRACE_OR_RUN = re.compile(r"[{}]|[^{}\s,][^{}]*+")
 _PROPERTY = re.compile(r"\b(\w++)\s*+=\s*(\w+)")
-_FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
+FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 
 
 class _Elements(dict[str, str]):
@@ -47,13 +47,13 @@ class _Elements(dict[str, str]):
             return (value.value % (1 << 8 * self.nbytes)).to_bytes(self.nbytes, "little")
         if isinstance(value, Real) and value.width == 8 * self.nbytes:
             return value.bits.to_bytes(self.nbytes, "little")
-        if self.nbytes not in _FLOAT_FORMATS:
+        if self.nbytes not in FLOAT_FORMATS:
             raise Mistake("expected an integer")
         number = constants.to_float(value)
         try:
-            return struct.pack(_FLOAT_FORMATS[self.nbytes], number)
+            return struct.pack(FLOAT_FORMATS[self.nbytes], number)
         except OverflowError:
-            return struct.pack(_FLOAT_FORMATS[self.nbytes], math.copysign(math.inf, number))
+            return struct.pack(FLOAT_FORMATS[self.nbytes], math.copysign(math.inf, number))
 
 
 class _InitialValue:

@@ -73,8 +73,9 @@ def test_a_mistake_at_the_top_level_stops_the_load(source, cause):
 
 def test_a_mistake_in_any_body_stops_the_load_of_a_ptx_file(config):
     source = text("ret;", ".entry broken() { add %r1 %r2; }").encode()
-    with pytest.raises(PtxError, match=r"^m.ptx:\d+:\d+: expected"):
-        ptx.load_image(source, "m.ptx", config)
+    for _ in range(2):
+        with pytest.raises(PtxError, match=r"^m.ptx:\d+:\d+: expected"):
+            ptx.load_image(source, "m.ptx", config)
     assert ptx.load_image(source, "m.ptx", config, check_bodies=False).functions["k"].body.statements
 
 

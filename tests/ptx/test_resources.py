@@ -6,7 +6,7 @@ import pytest
 from ptx_samples import header, module
 
 from mgsim import ptx
-from mgsim.errors import MgsimWarning, ToolError
+from mgsim.errors import MgsimWarning, ToolError, UsageError
 from mgsim.ptx import toolkit
 from mgsim.ptx.ptxas import Report
 from mgsim.ptx.resources import ResourceFinder
@@ -178,3 +178,17 @@ def test_a_value_used_in_a_loop_is_live_all_around_it(config, no_ptxas):
     body = "mov.u64 %rd1, %clock64; L: st.u64 [0], %rd1; mov.u64 %rd2, %clock64; st.u64 [0], %rd2; bar.sync 2;"
     straight, looping = resources(config, body), resources(config, body + "bra L;")
     assert looping.registers == straight.registers + 2 and looping.barriers == 3
+
+
+@pytest.mark.parametrize("names", ["a = 2, b", "b, a = 2", "a, a, b, a,\n a, c"])
+def test_a_duplicate_in_a_list_of_variables_is_kept_from_ptxas(names, config):
+    with pytest.warns(MgsimWarning, match="duplicate"):
+        parsed = module("ld.global.u32 %r1, [a]; st.global.u32 [b], %r1;", f".global .u32 a = 1; .global .u32 {names};")
+    assert not ResourceFinder(config).of(parsed, "k").estimated
+    assert parsed.variables["a"].initial == bytes([1, 0, 0, 0])
+
+
+def test_a_folder_for_intermediates_that_cannot_be_made_is_named(config, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(UsageError, match="keep_intermediates: cannot write"):
+        ResourceFinder(config, tmp_path / "file").of(module("ret;"), "k")

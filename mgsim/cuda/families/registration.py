@@ -21,7 +21,6 @@ from mgsim.ptx.names import demangle
 _WRAPPER = struct.Struct("<IIQQ")
 """A magic number, a version, the fat binary, and the list of those that nvlink made it from."""
 _LINKED_VERSION = 2
-_CONTAINER = struct.Struct("<8xQ")
 _IN_THE_DEVICE_RUNTIME = b".visible .func (.param .b32 func_retval0) cudaLaunchDeviceV2"
 WORD_BYTES = 8
 
@@ -54,7 +53,8 @@ class Binary:
         while version == _LINKED_VERSION and (container := ctypes.c_uint64.from_address(inputs).value):
             containers.append(container)
             inputs += WORD_BYTES
-        sizes = [_CONTAINER.size + _CONTAINER.unpack(ctypes.string_at(at, _CONTAINER.size))[0] for at in containers]
+        header = fatbin.CONTAINER
+        sizes = [header.size + header.unpack(ctypes.string_at(at, header.size))[0] for at in containers]
         linked, *units = map(ctypes.string_at, containers, sizes)
         return b"".join([linked, *(unit for unit in units if not self._is_device_runtime(unit))])
 
@@ -137,11 +137,8 @@ def __cudaRegisterVar(rt: Runtime, binary: int, shadow: int, _: int, name: Point
 def __cudaRegisterTexture(
     rt: Runtime, binary: int, reference: int, _: int, name: Pointer, _axes: int, normalized_read: int
 ) -> None:
-    rt.part(Registry).references[reference] = (
-        rt.get(binary, Binary),
-        rt.ffi.string(name).decode(),
-        bool(normalized_read),
-    )
+    references = rt.part(Registry).references
+    references[reference] = rt.get(binary, Binary), rt.ffi.string(name).decode(), bool(normalized_read)
 
 
 @call(gives_status=False)
