@@ -8,7 +8,7 @@ from functools import cached_property
 from mgsim.config import MachineConfig
 from mgsim.core.executable import Executable
 from mgsim.core.memory import CODE, AddressSpace, Allocation
-from mgsim.errors import OutOfMemoryError, UnsupportedError, UsageError
+from mgsim.errors import OutOfMemoryError, UnsupportedError
 from mgsim.lowering.layout import lay_out
 from mgsim.lowering.pipeline import lower
 from mgsim.ptx import program as ptx
@@ -46,13 +46,6 @@ class LoadedModule:
         self._executables: dict[str, Executable] = {}
         for variable in (*in_global, *self._constants.offsets):
             self._initialise(variable)
-
-    def variable(self, name: str) -> tuple[int, int]:
-        """Its global address and its size."""
-        variable = self.program.variables[name]
-        if variable.space not in ("global", "const"):
-            raise UsageError(f"{name} is in .{variable.space} memory, which the host cannot address")
-        return self.address_of(variable, generic=True), variable.nbytes
 
     def executable(self, name: str, resources: Resources) -> Executable:
         if name not in self._executables:
@@ -94,6 +87,4 @@ class LoadedModule:
                 self.address_of(target, relocation.generic) if target else self.function_address(relocation.target)
             )
             value = address + relocation.addend >> relocation.shift & (1 << 8 * relocation.nbytes) - 1
-            data[relocation.offset : relocation.offset + relocation.nbytes] = value.to_bytes(
-                relocation.nbytes, "little"
-            )
+            data[relocation.offset :][: relocation.nbytes] = value.to_bytes(relocation.nbytes, "little")

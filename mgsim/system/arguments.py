@@ -11,6 +11,7 @@ import numpy as np
 
 from mgsim.errors import LaunchError, UsageError
 from mgsim.ptx.program import Variable
+from mgsim.ptx.variables import FLOAT_FORMATS
 from mgsim.sizes import round_up
 from mgsim.system.arrays import DeviceArray, host_array
 from mgsim.system.textures import TextureArray, TextureObject
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 POINTER_BYTES = 8
 LOCAL_ALIGNMENT = 16
 """Compilers often declare less than the vector types behind a pointer need."""
-FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _bytes_of(kernel: Kernel, parameter: Variable, arg: Any) -> bytes:
     if isinstance(arg, DeviceArray):
         if arg.device._gpu.machine is not machine:
             raise _Mismatch(f"{arg!r} belongs to another simulator")
-        arg._require_data()
+        arg._require_backed()
         return arg.ptr.to_bytes(POINTER_BYTES, "little")
     if isinstance(arg, int | float):
         return _number_bytes(parameter, arg)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mgsim.system.device import Device
 
 Shape = tuple[int, ...]
+GLANCE_BYTES = 256
 
 
 def checked_dtype(dtype: Any) -> np.dtype:
@@ -122,7 +123,7 @@ class DeviceArray:
 
     def to_host(self) -> np.ndarray:
         """Waits for the work already issued to the device, and copies."""
-        self._require_data()
+        self._require_backed()
         host = np.empty(self.shape, self.dtype)
         self._wait_for_users()
         self.device.default_stream.copy(host, self)
@@ -180,16 +181,19 @@ class DeviceArray:
         offset = self.ptr - allocation.address if self.size else 0
         return np.ndarray(self.shape, self.dtype, allocation.data, offset, self._strides)
 
-    def _require_data(self) -> np.ndarray:
-        data = self._data()
-        if data is None:
+    def _require_backed(self) -> None:
+        if self._live().data is None:
             raise UsageError(f"{self!r} is a buffer without data")
-        return data
+
+    def _require_data(self) -> np.ndarray:
+        self._require_backed()
+        return cast(np.ndarray, self._data())
 
 
 def is_blank(data: np.ndarray) -> bool:
     """Memory that was never written reads as zeros, and costs the host nothing for as long as none are put there."""
-    return not data.view(np.uint8).max(initial=0)
+    as_bytes = data.view(np.uint8)
+    return not (as_bytes[..., :GLANCE_BYTES].any() or as_bytes.max(initial=0))
 
 
 def _span(key: Any, size: int) -> tuple[int, int | None]:

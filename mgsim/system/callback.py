@@ -38,6 +38,6 @@ class Callback(Operation):
                 with host.acting_as(None):
                     self._function()
             except Exception as error:  # noqa: BLE001 - it is raised again by the call that waits
-                host.failures.add(error, self)
+                host.fail(error, self)
             yield env.timeout(self._duration_ps)
             self._finish(start_ps)

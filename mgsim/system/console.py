@@ -7,6 +7,7 @@ import warnings
 from collections import deque
 
 from mgsim.errors import MgsimWarning
+from mgsim.system.call_site import stack_level
 
 
 class Console:
@@ -26,4 +27,4 @@ class Console:
             sys.stdout.write(b"".join(printed).decode(errors="replace"))
             sys.stdout.flush()
         while self._warnings:
-            warnings.warn(self._warnings.popleft(), stacklevel=2)
+            warnings.warn(self._warnings.popleft(), stacklevel=stack_level())

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import simpy
 
 from mgsim.core.memory import HOST
 from mgsim.errors import UsageError
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from mgsim.system.machine import Machine
     from mgsim.system.stream import Stream
 
-WORTH_SPARING_BYTES = 1 << 20
+SLICE_BYTES = 4 << 20
 
 
 @dataclass(slots=True)
@@ -44,25 +46,32 @@ def side_of(machine: Machine, array: Any, role: str) -> Side:
     return Side(HOST, array.nbytes, array, pageable=machine.pinned.address_of(array) is None)
 
 
-def move_bytes(destination: Side, source: Side) -> None:
-    """In the order of the elements, whatever the shapes and types. Buffers without data are left alone."""
+def move_bytes(env: simpy.Environment, destination: Side, source: Side) -> ProcessGenerator:
+    """In the order of the elements, whatever the shapes and types. Buffers without data are left alone.
+
+    A large amount goes in slices, with an event of no duration between them so that Ctrl-C stays alive.
+    """
     to, values = destination.data, source.data
     destination.data = source.data = None  # a finished operation must not keep arrays alive
     if to is None or values is None:
         return
-    if to.flags.c_contiguous and values.flags.c_contiguous:
+    if is_flat := to.flags.c_contiguous and values.flags.c_contiguous:
         to, values = to.reshape(-1).view(np.uint8), values.reshape(-1).view(np.uint8)
-        if to.size < WORTH_SPARING_BYTES or not all(_is_all_blank(side) for side in (values, to)):
-            to[:] = values
-    elif to.shape == values.shape and to.dtype == values.dtype:
+    elif to.shape != values.shape or to.dtype != values.dtype:
+        values = np.ascontiguousarray(values).reshape(-1).view(to.dtype).reshape(to.shape)
+    if to.nbytes <= SLICE_BYTES or np.may_share_memory(to, values):
         to[...] = values
-    else:
-        to[...] = np.ascontiguousarray(values).reshape(-1).view(to.dtype).reshape(to.shape)
+        return
+    for rows in slices_of(to):
+        if not (is_flat and is_blank(values[rows]) and is_blank(to[rows])):
+            to[rows] = values[rows]
+        yield env.timeout(0)
 
 
-def _is_all_blank(data: np.ndarray) -> bool:
-    """In pieces, so as to stop at the first that has data."""
-    return all(is_blank(data[start:][:WORTH_SPARING_BYTES]) for start in range(0, data.size, WORTH_SPARING_BYTES))
+def slices_of(array: np.ndarray) -> Iterator[slice]:
+    """Along its first axis."""
+    step = max(SLICE_BYTES * len(array) // array.nbytes, 1)
+    return (slice(start, start + step) for start in range(0, len(array), step))
 
 
 def direction_of(destination: Side, source: Side) -> str:
@@ -101,7 +110,7 @@ class LinkCopy(Operation):
             if start_ps > queued_ps and (engines.latest is not self.waited_for or not self.wait_reason):
                 self._note_wait("copy_engine", engines.latest)
             yield from self._transfer()
-            move_bytes(destination, self._source)
+            yield from move_bytes(env, destination, self._source)
             if destination.owner != HOST:
                 self._gpu.machine.gpus[destination.owner].engine.note_write(destination.address, self.nbytes, False)
             engines.latest = self

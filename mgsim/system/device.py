@@ -63,9 +63,9 @@ class Device:
         """
         if not isinstance(image, str | bytes):
             raise UsageError(f"load_image takes text or bytes, not a {type(image).__name__}")
-        data = image.encode() if isinstance(image, str) else image
+        data = image.encode(errors="replace") if isinstance(image, str) else image
         placed = {key: self._gpu.machine.managed.holding(array).allocation for key, array in (managed or {}).items()}
-        return Module(self, ptx.load_image(data, name, self._gpu.machine_config), placed)
+        return Module(self, ptx.load_image(data, str(name), self._gpu.machine_config), placed)
 
     def empty(self, shape: Any, dtype: Any, *, backed: bool = True, name: str = "") -> DeviceArray:
         """Costs no host memory until it is written. If not `backed`, it has no data, and is only timed in copies."""

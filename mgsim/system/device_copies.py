@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 from mgsim.ptx.occupancy import occupancy
 from mgsim.ptx.resources import Resources
 from mgsim.sizes import WARP_SIZE
-from mgsim.system.copies import Side, move_bytes
+from mgsim.system.copies import SLICE_BYTES, Side, move_bytes, slices_of
 from mgsim.system.grid import Grid
 from mgsim.system.units import ps, ps_to_move
 from mgsim.timing.admission import AbstractWork
 
 if TYPE_CHECKING:
+    from simpy.events import ProcessGenerator
+
     from mgsim.system.stream import Stream
     from mgsim.timing.engine import GridRun
 
@@ -48,12 +50,20 @@ class DeviceWrite(Grid):
         self._complete(run.start_ps)
 
     def _complete(self, start_ps: float) -> None:
-        self._write()
+        steps = self._write_and_finish(start_ps)
+        if self.nbytes > SLICE_BYTES:
+            self._gpu.env.process(steps)
+        else:
+            next(steps, None)
+
+    def _write_and_finish(self, start_ps: float) -> ProcessGenerator:
+        yield from self._write()
         owner = self._gpu.machine.gpus[self._destination.owner]
         owner.engine.note_write(self._destination.address, self.nbytes, True)
         self._finish(start_ps)
 
-    def _write(self) -> None:
+    def _write(self) -> ProcessGenerator:
+        """Yields only for more than a slice."""
         raise NotImplementedError
 
 
@@ -65,8 +75,8 @@ class DeviceCopy(DeviceWrite):
         self._source, where = source, f"gpu{source.owner}"
         self._details = {"direction": "device_to_device", "source": where, "destination": where}
 
-    def _write(self) -> None:
-        move_bytes(self._destination, self._source)
+    def _write(self) -> ProcessGenerator:
+        return move_bytes(self._gpu.env, self._destination, self._source)
 
 
 class Memset(DeviceWrite):
@@ -83,7 +93,12 @@ class Memset(DeviceWrite):
         start_ps = self._gpu.env.now
         self._gpu.env.timeout(self._duration_ps).callbacks.append(lambda _: self._complete(start_ps))
 
-    def _write(self) -> None:
+    def _write(self) -> ProcessGenerator:
         data, self._destination.data = self._destination.data, None
-        if data is not None:
-            data[..., None].view("u1")[...] = self._byte
+        if data is None or not data.size:
+            return
+        as_bytes = data.reshape(-1).view("u1") if data.flags.c_contiguous else data[..., None].view("u1")
+        for rows in slices_of(as_bytes):
+            as_bytes[rows] = self._byte
+            if self.nbytes > SLICE_BYTES:
+                yield self._gpu.env.timeout(0)

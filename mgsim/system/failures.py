@@ -28,14 +28,20 @@ class Failures:
         if source is not None:
             source._failure = self.unreported[-1]
 
-    def take(self, awaited: Iterable[Operation], of_threads: bool = True) -> Exception | None:
-        """The first unreported error that the awaited operations depend on. Each is given out once."""
+    def first(self, awaited: Iterable[Operation], of_threads: bool) -> Failure | None:
+        """Of the unreported ones that the awaited operations depend on."""
         for failure in self.unreported:
             if of_threads if failure.source is None else _depends_on(awaited, failure.source):
-                self.unreported.remove(failure)
-                failure.cancels_before = len(self.operations)
-                return failure.error
+                return failure
         return None
+
+    def take(self, awaited: Iterable[Operation], of_threads: bool = True) -> Exception | None:
+        """As `first`, but gives each error out once."""
+        if (failure := self.first(awaited, of_threads)) is None:
+            return None
+        self.unreported.remove(failure)
+        failure.cancels_before = len(self.operations)
+        return failure.error
 
 
 def _depends_on(operations: Iterable[Operation], source: Operation) -> bool:

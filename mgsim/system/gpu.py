@@ -53,11 +53,12 @@ class Gpu:
         self.resident: dict[GridRun, Grid] = {}
         self.over_limit: deque[Grid] = deque()
         self.next_activity_ps = NEVER
-        self._retired_instructions = 0
+        self.other_instructions = 0
+        """Of the grids that have ended, and of those that `untimed_engine` computes."""
 
     @property
     def warp_instructions(self) -> int:
-        return self._retired_instructions + sum(run.warp_instructions for run in self.resident)
+        return self.other_instructions + sum(run.warp_instructions for run in self.resident)
 
     @cached_property
     def engine(self) -> Engine:
@@ -122,7 +123,7 @@ class Gpu:
         try:
             grid._run = grid._admit()
         except Error as error:
-            self.machine.host.failures.add(error, grid)
+            self.machine.host.fail(error, grid)
             grid._finish(self.env.now)
             return
         self.resident[grid._run] = grid
@@ -146,7 +147,7 @@ class Gpu:
 
     def _retire(self, run: GridRun) -> None:
         grid = self.resident.pop(run)
-        self._retired_instructions += run.warp_instructions
+        self.other_instructions += run.warp_instructions
         if self.machine.pacer.independence.sharing_memory:
             self.remote.finish()
         if self.machine.managed.blocks and grid.kind == "kernel":

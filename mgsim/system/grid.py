@@ -10,9 +10,14 @@ from mgsim.timing.admission import AbstractWork, Ticket
 from mgsim.timing.state import NO_TAG
 
 if TYPE_CHECKING:
-    from mgsim.timing.engine import GridRun
+    from mgsim.timing.engine import Engine, GridRun
 
 MOST_PLACES = 6
+
+
+def progress_of(engine: Engine, grid: GridRun) -> str:
+    places = "".join(f"\n    {place}" for place in engine.whereabouts(grid)[:MOST_PLACES])
+    return f"has started {grid.run.blocks_placed} of {grid.run.blocks} blocks and ended {grid.blocks_done}{places}"
 
 
 class Grid(Operation):
@@ -51,19 +56,16 @@ class Grid(Operation):
         error.message = f"{first} (GPU {self.gpu}, stream '{self.stream}', operation {self.index}){newline}{rest}"
 
     def _report(self, error: Error) -> None:
-        self._gpu.machine.host.failures.add(error, self)
+        self._gpu.machine.host.fail(error, self)
 
     def _holdups(self) -> list[tuple[str, Operation | None]]:
         others = [grid for grid in self._gpu.resident.values() if grid is not self]
         if self._run is None:
             return [("is over the limit on resident grids, and waits for", other) for other in others]
         run = self._run.run
-        places = "".join(f"\n    {place}" for place in self._gpu.engine.whereabouts(self._run)[:MOST_PLACES])
         if run.blocks_placed > run.blocks_done or run.blocks_placed == run.blocks:
-            return [
-                (f"has started {run.blocks_placed} of {run.blocks} blocks and ended {run.blocks_done}{places}", None)
-            ]
+            return [(progress_of(self._gpu.engine, self._run), None)]
         tenants = [grid for grid in others if grid._run and grid._run.run.blocks_placed > grid._run.blocks_done]
         if not tenants:
-            return [("has blocks for which gpu.system.placement finds no SM", None)]
+            return [("has blocks for which gpu.system.placement has found no SM", None)]
         return [("waits for room on the SMs, which is held by", tenant) for tenant in tenants]

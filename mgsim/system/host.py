@@ -12,6 +12,7 @@ import simpy
 from mgsim.errors import UsageError
 from mgsim.system import hangs
 from mgsim.system.failures import Failures
+from mgsim.system.limits import Limits
 from mgsim.system.observers import Observer
 from mgsim.system.operation import Operation
 from mgsim.system.units import ps
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 PROGRESS_INTERVAL_S = 0.1
 MOST_POLLS_WITHOUT_YIELD = 10_000
+FIRST_DEADLOCK_SEARCH = 64
+"""In steps of one wait. Each later search comes after twice as many, so that they cost little in all."""
 
 
 class Caller:
@@ -48,7 +51,7 @@ class Host:
         self._is_ahead = False
         self._next_report_s = 0.0
         self._interrupt = self.pacer.interrupt
-        self._limits = hangs.Limits(machine)
+        self._limits = Limits(machine)
         self.pacer.after_advance = self._after_advance
 
     @property
@@ -148,6 +151,7 @@ class Host:
         self._is_ahead, self.pacer.awaited = False, awaited
         step, limit_ps = self.pacer.step, self._limits.time_ps
         unreported, checked = self.failures.unreported, None
+        steps, next_search = 0, FIRST_DEADLOCK_SEARCH
         try:
             with self._interrupt:
                 while not target._finished:
@@ -157,11 +161,27 @@ class Host:
                     if not step(limit_ps):
                         raise hangs.deadlock(target) if self.pacer.is_idle else self._limits.out_of_time()
                     self._interrupt.check()
+                    if (steps := steps + 1) == next_search:
+                        next_search *= 2
+                        self._search_for_deadlock(awaited)
         except BaseException:
             self.main.now_ps = max(self.main.now_ps, self._reached_ps)
             raise
         finally:
             self.pacer.awaited = ()
+
+    def fail(self, error: Exception, source: Operation | None) -> None:
+        """Keeps an error of asynchronous work for the call that waits for that work."""
+        self.failures.add(error, source)
+        for thread in self.threads:
+            thread._wake_if_failed()
+
+    def _search_for_deadlock(self, awaited: Sequence[Operation]) -> None:
+        """The machine never falls idle to show one while a kernel elsewhere runs on."""
+        may_be_stuck = any(grid._absent_ranks() for grid in self.machine.resident_grids())
+        if may_be_stuck and all(thread.finished for thread in self.threads) and (doomed := hangs.first_doomed(awaited)):
+            self._raise_failure(awaited)
+            raise hangs.deadlock(doomed)
 
     @property
     def _reached_ps(self) -> int:
@@ -174,7 +194,7 @@ class Host:
             raise error
 
     def _after_advance(self) -> None:
-        self._limits.check_instructions()
+        self._limits.check_engines()
         now_s = time.monotonic()
         if now_s >= self._next_report_s:
             self._next_report_s = now_s + PROGRESS_INTERVAL_S

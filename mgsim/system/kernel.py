@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 from mgsim.core.executable import Executable
@@ -51,13 +51,14 @@ class Kernel:
         self.global_bytes, self.constant_bytes = module.global_bytes, module.constant_bytes
         self._argument_variables = argument_variables(module._program, name)
         self._argument_values: dict[bytes, int] = {}
-        self._occupancies: dict[tuple[int, int], Occupancy] = {}
+        self._checked_fit = lru_cache(maxsize=256)(self._check_shape)
 
     def __repr__(self) -> str:
         return f"<kernel '{self.name}' of {self.module.file} on GPU {self.device.index}>"
 
     def occupancy(self, block: Dims, shared_bytes: int = 0) -> Occupancy:
-        return self._occupancy(math.prod(dim3(block, "block")), whole(shared_bytes, "shared_bytes"))
+        threads, shared_bytes = math.prod(dim3(block, "block")), whole(shared_bytes, "shared_bytes")
+        return occupancy(self.device.config.limits, self.resources, threads, shared_bytes)
 
     def check_launch(
         self,
@@ -70,44 +71,30 @@ class Kernel:
         cluster: Dims | None = None,
     ) -> None:
         """Raises what `Stream.launch` would for these arguments, and launches nothing."""
-        clusters = None if cluster is None else dim3(cluster, "cluster")
-        shared_bytes = whole(shared_bytes, "shared_bytes")
-        self._prepare(dim3(grid, "grid"), dim3(block, "block"), args, shared_bytes, cooperative, clusters)
+        self._prepare(grid, block, args, shared_bytes, cooperative, cluster)
 
     @cached_property
     def _finds_own_pointers(self) -> bool:
         return finds_own_pointers(self._executable)
-
-    def _occupancy(self, threads: int, shared_bytes: int) -> Occupancy:
-        key = threads, shared_bytes
-        if key not in self._occupancies:
-            self._occupancies[key] = occupancy(self.device.config.limits, self.resources, threads, shared_bytes)
-        return self._occupancies[key]
 
     def _place(self, line: int = 0) -> Place:
         place = self.module._program.place(line or self._function.line)
         return Place(place.file, place.line)
 
     def _prepare(
-        self, grid: Dim3, block: Dim3, args: Sequence[Any], shared_bytes: int, cooperative: bool, cluster: Dim3 | None
+        self, grid: Dims, block: Dims, args: Sequence[Any], shared_bytes: int, cooperative: bool, cluster: Dims | None
     ) -> tuple[LaunchSpec, Occupancy]:
         """The snapshot that a launch keeps, whatever the host does afterwards."""
-        return self._specify(grid, block, *pack(self, args, shared_bytes), cooperative, cluster)
+        grid, block = dim3(grid, "grid"), dim3(block, "block")
+        parameters, shared_bytes = pack(self, args, whole(shared_bytes, "shared_bytes"))
+        clusters = None if cluster is None else dim3(cluster, "cluster")
+        return self._specify(grid, block, parameters, shared_bytes, bool(cooperative), clusters)
 
     def _specify(
         self, grid: Dim3, block: Dim3, parameters: bytes, shared_bytes: int, cooperative: bool, cluster: Dim3 | None
     ) -> tuple[LaunchSpec, Occupancy]:
-        gpu, cluster = self.device.config, cluster or self.reqnctapercluster
-        self._refuse(
-            shapes.device_problem(gpu, grid, block, self.static_shared_bytes + shared_bytes)
-            or shapes.kernel_problem(self, block)
-            or shapes.cluster_problem(self, grid, cluster)
-        )
-        fit = self._occupancy(math.prod(block), shared_bytes)
-        if not fit.blocks_per_sm:
-            self._refuse(f"a block does not fit on an SM, for lack of {fit.limited_by}")
-        if cooperative and math.prod(grid) > (most := fit.blocks_per_sm * gpu.num_sms):
-            self._refuse(f"a cooperative grid must fit on the GPU at once, and {most} of {math.prod(grid)} blocks do")
+        cluster = cluster or self.reqnctapercluster
+        fit = self._checked_fit(grid, block, shared_bytes, cooperative, cluster)
         spec = LaunchSpec(
             executable=self._executable,
             resources=self.resources,
@@ -120,6 +107,22 @@ class Kernel:
             environment=environment(grid, block) if self.module._is_opencl else (),
         )
         return spec, fit
+
+    def _check_shape(
+        self, grid: Dim3, block: Dim3, shared_bytes: int, cooperative: bool, cluster: Dim3 | None
+    ) -> Occupancy:
+        gpu = self.device.config
+        self._refuse(
+            shapes.device_problem(gpu, grid, block, self.static_shared_bytes + shared_bytes)
+            or shapes.kernel_problem(self, block)
+            or shapes.cluster_problem(self, grid, cluster)
+        )
+        fit = self.occupancy(block, shared_bytes)
+        if not fit.blocks_per_sm:
+            self._refuse(f"a block does not fit on an SM, for lack of {fit.limited_by}")
+        if cooperative and math.prod(grid) > (most := fit.blocks_per_sm * gpu.num_sms):
+            self._refuse(f"a cooperative grid must fit on the GPU at once, and {most} of {math.prod(grid)} blocks do")
+        return fit
 
     def _refuse(self, problem: str | None) -> None:
         if problem:

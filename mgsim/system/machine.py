@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Hashable
-from functools import cached_property
 from pathlib import Path
 
 from mgsim.config import MachineConfig
@@ -13,6 +12,7 @@ from mgsim.ptx.resources import ResourceFinder
 from mgsim.system.checks.checker import Checker
 from mgsim.system.console import Console
 from mgsim.system.gpu import Gpu
+from mgsim.system.grid import Grid
 from mgsim.system.host import Host
 from mgsim.system.interconnect import Fabric
 from mgsim.system.managed import ManagedMemory
@@ -55,12 +55,12 @@ class Machine:
             gc.collect()
         self._data_bytes += nbytes
 
+    def resident_grids(self) -> list[Grid]:
+        return [grid for gpu in self.gpus for grid in gpu.resident.values()]
+
     def resource_finder(self, gpu: Gpu) -> ResourceFinder:
         """GPUs of one kind share one, so that its warnings come once."""
         if gpu.kind not in self._finders:
-            self._finders[gpu.kind] = ResourceFinder(gpu.machine_config, self._intermediates_dir)
+            keep_in = (self.output_dir or Path.cwd()) / "intermediates" if self.config.keep_intermediates else None
+            self._finders[gpu.kind] = ResourceFinder(gpu.machine_config, keep_in)
         return self._finders[gpu.kind]
-
-    @cached_property
-    def _intermediates_dir(self) -> Path | None:
-        return (self.output_dir or Path.cwd()) / "intermediates" if self.config.keep_intermediates else None

@@ -17,6 +17,7 @@ from mgsim.core.memory import HOST, MANAGED, MANAGED_PAGE_BYTES
 from mgsim.errors import UsageError
 from mgsim.native import Array
 from mgsim.system import mappings
+from mgsim.system.arrays import host_array
 from mgsim.system.operation import Operation
 from mgsim.system.units import ps
 
@@ -114,7 +115,7 @@ class ManagedMemory:
         gpu.env.process(migration).callbacks.append(lambda _: then())
 
     def holding(self, array: np.ndarray) -> Pages:
-        allocation = self._machine.memory.find(array.ctypes.data)
+        allocation = self._machine.memory.find(host_array(array).ctypes.data)
         if allocation is None or allocation.address not in self.blocks:
             raise UsageError("this array is not in managed memory of this simulator")
         return self.blocks[allocation.address]

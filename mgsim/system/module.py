@@ -9,7 +9,7 @@ from mgsim.core.memory import Allocation
 from mgsim.core.module import LoadedModule
 from mgsim.errors import UsageError
 from mgsim.ptx import program
-from mgsim.ptx.names import find_kernel, find_variable
+from mgsim.ptx.names import find_kernel, find_variable, kernels
 from mgsim.ptx.summary import space_bytes
 from mgsim.system.arrays import DeviceArray, checked_dtype
 from mgsim.system.bindings import TextureReference
@@ -52,7 +52,7 @@ class Module:
 
     @property
     def kernel_names(self) -> list[str]:
-        return [name for name, function in self._program.functions.items() if function.is_kernel]
+        return list(kernels(self._program))
 
     def kernel(self, name: str) -> Kernel:
         """By its name in the PTX, or its demangled one."""
@@ -72,7 +72,7 @@ class Module:
         variable, dtype = find_variable(self._program, name), checked_dtype(dtype)
         if variable.space not in ("global", "const") or variable.type == "texref":
             raise UsageError(f"'{name}' is not data in .global or .const memory", self._program.place(variable.line))
-        address, nbytes = self._loaded.variable(variable.name)
+        address, nbytes = self._loaded.address_of(variable, generic=True), variable.nbytes
         if nbytes % dtype.itemsize:
             message = f"'{name}' has {nbytes} bytes, which is not a whole number of {dtype}"
             raise UsageError(message, self._program.place(variable.line))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import simpy
 
-from mgsim.errors import UsageError
+from mgsim.errors import Place, UsageError
 from mgsim.system.observers import observed
 from mgsim.system.units import PS_PER_NS
 
@@ -46,6 +46,8 @@ class Operation:
     _failure: Failure | None = None
     _end_event: simpy.Event | None = None
     _details: dict[str, Any] | None = None
+    _issued_at: Place | None = None
+    """The line of the user's program. Only collectives note it, as every cycle of waits has one."""
 
     def __init__(self, stream: Stream, name: str, nbytes: int = 0) -> None:
         self._stream, self._gpu = stream, stream._gpu
@@ -151,4 +153,8 @@ class Operation:
 
     def _holdups(self) -> list[tuple[str, Operation | None]]:
         """Once begun, what it is still waiting for, each as a phrase and perhaps an operation. For deadlock reports."""
+        return []
+
+    def _absent_ranks(self) -> list[tuple[str, Operation | None]]:
+        """Those of its holdups that no kernel's end could remove."""
         return []

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -29,6 +30,7 @@ INSTRUCTION_BUDGET = 200_000
 WORTH_A_THREAD_S = 0.0005
 EVENTS_IN_A_ROUND = 64
 """For each independent GPU, so that Ctrl-C and faults are seen soon."""
+_DONE = object()
 
 
 class Pacer:
@@ -42,8 +44,10 @@ class Pacer:
         self.independence = Independence(self.env)
         self.awaited: Sequence[Operation] = ()
         """What the main thread is blocked on."""
-        self.chores: list[Callable[[], bool]] = []
-        """Long jobs that take no simulated time. Each call does a part, and says whether it was the last."""
+        self.chores: deque[Iterator[None]] = deque()
+        """Long jobs that take no simulated time, and come before all else. They yield so that Ctrl-C stays alive."""
+        self.chore_time_ps = 0
+        """How long the kernel of an unfinished chore has run, by a clock of its own."""
         self.after_advance: Callable[[], None] = lambda: None
         self.interrupt = DeferredInterrupt()
         self._threads = machine.config.simulation.threads or os.cpu_count() or 1
@@ -61,14 +65,14 @@ class Pacer:
 
     def is_behind(self, time_ps: int) -> bool:
         """False only if nothing is due by then."""
-        return self.env.are_apart or self.earliest_ps <= time_ps or self.env.peek() <= time_ps
+        return self.env.are_apart or bool(self.chores) or self.earliest_ps <= time_ps or self.env.peek() <= time_ps
 
     def step(self, limit_ps: int) -> bool:
         """Does the next thing that is due by `limit_ps`, and says whether there was one."""
         event_ps = self.env.peek()
         if self.chores:
-            if self.chores[0]():
-                self.chores.pop(0)
+            if next(self.chores[0], _DONE) is _DONE:
+                self.chores.popleft()
             self.after_advance()
         elif self.independence.holds:
             return self._step_apart(limit_ps)
@@ -122,13 +126,21 @@ class Pacer:
             if sharing_memory:
                 gpu.remote.close_window(self.earliest_ps)
             if gpu.engine.requests:
-                ended += gpu.runtime.serve()
+                self.chores.append(self._serve(gpu))
             for run in ended:
                 gpu.hear_later(run)
             gpu.look_ahead()
+        self._find_earliest()
+        self.after_advance()
+
+    def _serve(self, gpu: Gpu) -> Iterator[None]:
+        yield from gpu.runtime.serve()
+        gpu.engine_changed()
+        self._find_earliest()
+
+    def _find_earliest(self) -> None:
         self.active = {index: gpu for index, gpu in self.active.items() if gpu.next_activity_ps < NEVER}
         self.earliest_ps = min((gpu.next_activity_ps for gpu in self.active.values()), default=NEVER)
-        self.after_advance()
 
     def _run_engines(self, horizons: dict[Gpu, int], in_turn: bool) -> list[list[GridRun]]:
         gpus = list(horizons)
@@ -159,10 +171,12 @@ class Pacer:
 
 def _step_events(gpu: Gpu, until_ps: float, awaited: Operation | None) -> bool:
     """Processes an independent GPU's events until its engine is next, and says whether there were any."""
-    env = gpu.env
+    env, interrupt = gpu.env, gpu.machine.pacer.interrupt
     for count in range(EVENTS_IN_A_ROUND):
         event_ps = env.peek()
         if event_ps > until_ps or event_ps >= gpu.next_activity_ps or (awaited and awaited._finished):
             return count > 0
         env.step()
+        if interrupt.pending:
+            break
     return True

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mgsim.system.arrays import DeviceArray
+from mgsim.system.grid import progress_of
 from mgsim.system.launch import KernelLaunch
+from mgsim.system.operation import Operation
 from mgsim.system.pacer import INSTRUCTION_BUDGET
 from mgsim.system.units import NEVER
 from mgsim.timing.admission import AbstractWork
@@ -55,12 +57,23 @@ class ReusableLaunch(KernelLaunch):
         if machine.config.simulation.compute_reused:
             engine = self._gpu.untimed_engine
             self._computation = engine.admit(self._spec, self.occupancy, 0, timed=False)
-            machine.pacer.chores.append(self._compute)
+            machine.pacer.chores.append(self._compute(self._computation))
         return self._admit_abstract(work)
 
-    def _compute(self) -> bool:
-        """Does a little of the work, and says whether that was the last."""
-        return bool(self._gpu.untimed_engine.advance(NEVER, INSTRUCTION_BUDGET))
+    def _compute(self, run: GridRun) -> Iterator[None]:
+        gpu, engine, pacer = self._gpu, self._gpu.untimed_engine, self._gpu.machine.pacer
+        start_ps, counted = engine.time_of(run.run.ready_cycle), 0
+        while not run.end_ps:
+            engine.advance(NEVER, INSTRUCTION_BUDGET)
+            gpu.other_instructions += run.warp_instructions - counted
+            counted, pacer.chore_time_ps = run.warp_instructions, engine.reached_ps - start_ps
+            yield
+        pacer.chore_time_ps = 0
+
+    def _holdups(self) -> list[tuple[str, Operation | None]]:
+        if self._computation and not self._computation.end_ps:
+            return [(progress_of(self._gpu.untimed_engine, self._computation), None)]
+        return super()._holdups()
 
     def _retire(self, run: GridRun) -> None:
         if self._computation is not None:

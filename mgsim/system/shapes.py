@@ -18,6 +18,8 @@ FIRST_WITH_CLUSTERS = 90
 
 
 def dim3(dims: Any, what: str) -> Dim3:
+    if type(dims) is int and dims > 0:
+        return dims, 1, 1
     try:
         sizes = [operator.index(size) for size in (dims if isinstance(dims, tuple | list) else [dims])]
     except TypeError:

@@ -89,7 +89,7 @@ class Simulator:
     def running(self) -> list[Operation]:
         """The operations that are on the SMs now, or waiting for room there."""
         self._host.look()
-        return [grid for gpu in self._machine.gpus for grid in gpu.resident.values()]
+        return list(self._machine.resident_grids())
 
     def sleep(self, ns: float) -> None:
         """The host works for that long while the GPUs go on."""
@@ -145,7 +145,7 @@ class Simulator:
     def free_managed(self, array: np.ndarray) -> None:
         """Waits for all GPUs."""
         self._host.wait(self._awaited())
-        self._machine.managed.free(host_array(array))
+        self._machine.managed.free(array)
 
     def serve_page_faults(self) -> None:
         """The host waits for the managed pages that it has touched since the last call to come from the GPUs."""

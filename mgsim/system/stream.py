@@ -10,7 +10,7 @@ from mgsim.config.machine import MODES
 from mgsim.core.memory import HOST
 from mgsim.errors import LaunchError, UsageError
 from mgsim.system.abstract import TYPICAL_REGISTERS, AbstractLaunch, checked_occupancy
-from mgsim.system.arrays import DeviceArray, host_array
+from mgsim.system.arrays import DeviceArray
 from mgsim.system.bindings import TextureReference, checked_reference
 from mgsim.system.callback import Callback
 from mgsim.system.copies import LinkCopy, Side, side_of
@@ -78,17 +78,12 @@ class Stream:
         mode = config.mode if mode is None else mode
         if mode not in MODES:
             raise UsageError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
-        spec, occupancy = kernel._prepare(
-            dim3(grid, "grid"),
-            dim3(block, "block"),
-            args,
-            whole(shared_bytes, "shared_bytes"),
-            bool(cooperative),
-            None if cluster is None else dim3(cluster, "cluster"),
-        )
-        launch_type: type[KernelLaunch] = ReusableLaunch if reuse_timing and mode == "timing" else KernelLaunch
+        spec, occupancy = kernel._prepare(grid, block, args, shared_bytes, cooperative, cluster)
+        launch_type: type[KernelLaunch] = KernelLaunch
         if spec.executable.calls_runtime:
             launch_type = CallingLaunch
+        elif reuse_timing and mode == "timing" and not spec.executable.program.polling_branches:
+            launch_type = ReusableLaunch  # its results are computed alone, where what a poll waits for never comes
         launch = launch_type(self, name or kernel.name, kernel, spec, occupancy, mode)
         if isinstance(launch, ReusableLaunch):
             launch._identify(args, reuse_timing if isinstance(reuse_timing, str) else None)
@@ -149,8 +144,10 @@ class Stream:
 
     def prefetch(self, array: Any, device: Device | None) -> Operation:
         """Moves the pages of some managed memory to a device, or with None to the host."""
+        if device is not None and (type(device) is not type(self.device) or device._host is not self._host):
+            raise UsageError(f"prefetch takes a device of this simulator, or None for the host, not {device!r}")
         to = HOST if device is None else device.index
-        return self._issue(self._gpu.machine.managed.prefetch(self, host_array(array), to), self._host.costs.copy_ns)
+        return self._issue(self._gpu.machine.managed.prefetch(self, array, to), self._host.costs.copy_ns)
 
     def bind(self, reference: TextureReference, source: DeviceArray, **sampling: Any) -> Operation:
         """For this stream's later launches only, whatever the host binds the reference to."""
@@ -227,7 +224,7 @@ class Stream:
         self._enqueue(operation, channel, after)
         return operation
 
-    def _enqueue(self, operation: Operation, channel: str = "compute", after: Sequence[Operation] = ()) -> None:
+    def _enqueue(self, operation: Operation, channel: str, after: Sequence[Operation]) -> None:
         caller = self._host.caller
         operation._issued_ps, operation.issued_after = caller.now_ps, caller.woken_by
         operation._arrival_ps = operation._issued_ps + ps(self._host.costs.submit_ns)

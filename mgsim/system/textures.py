@@ -84,7 +84,7 @@ def make_texture(device: Device, source: Any, sampling: Mapping[str, Any]) -> Te
         raise UsageError(f"a texture's source is a texture array or a device array, not a {type(source).__name__}")
     if source.device is not device:
         raise UsageError(f"{source!r} cannot be a texture of {device!r}: it belongs to another device")
-    source._require_data()
+    source._require_backed()
     settings = {**DEFAULTS, **sampling}
     texels = _texels(source, settings["channels"])
     descriptor = describe(device._memory, texels, _sampling(settings, source.dtype))

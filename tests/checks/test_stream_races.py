@@ -184,3 +184,17 @@ def test_work_after_a_reported_fault_follows_the_work_before_it():
     with pytest.raises(mgsim.KernelFault):
         Snippet("trap;").launch(bench.a).synchronize()
     assert bench.races(read) == []
+
+
+def test_a_race_with_one_of_many_alike_operations_is_found_at_the_line_that_waits():
+    gpu = machine("checks.stream_races=true").devices[0]
+    array, looping, other = gpu.zeros(2, np.uint32), gpu.stream(), gpu.stream()
+    looping.memset(array[:1], 0)
+    other.wait(looping.record())
+    for index in (0, 1, 1, 1):
+        looping.memset(array[index:][:1], 0)
+    other.launch_abstract(1, 32, 100_000)
+    other.memset(array[:1], 1)
+    with pytest.warns(mgsim.RaceWarning, match="after operation 4,") as caught:
+        gpu.synchronize()
+    assert [warning.filename for warning in caught] == [__file__]

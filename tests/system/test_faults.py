@@ -52,3 +52,26 @@ def test_a_fault_is_raised_though_another_kernel_spins_for_ever(sim, gpu):
     give_up(gpu.stream())
     with pytest.raises(mgsim.KernelFault):
         sim.synchronize()
+
+
+def test_a_host_thread_hears_of_a_fault_though_another_kernel_spins_for_ever(sim, gpu):
+    def waiter():
+        with pytest.raises(mgsim.KernelFault):
+            yield gpu
+        return "caught"
+
+    gpu.stream().launch(kernel(gpu, "await_flag"), 1, 1, (gpu.zeros(1, np.uint32),))
+    stream = gpu.stream()
+    hold(stream, 20)
+    give_up(stream)
+    thread = sim.thread(waiter())
+    thread.synchronize()
+    assert thread.result == "caught"
+
+
+def test_a_collective_ends_though_an_array_is_freed_under_it():
+    sim = mgsim.Simulator(num_gpus=2)
+    arrays = [gpu.to_device(np.float32([1])) for gpu in sim.devices]
+    sim.communicator().all_reduce(arrays)
+    arrays[1].free(wait=False)
+    assert arrays[0].to_host() == 2

@@ -100,7 +100,7 @@ def test_a_policy_from_outside_the_package_places_blocks_and_whole_clusters():
 
 
 def test_a_policy_that_never_finds_room_is_a_deadlock():
-    with pytest.raises(mgsim.DeadlockError, match="placement finds no SM"):
+    with pytest.raises(mgsim.DeadlockError, match="placement has found no SM"):
         hold(device("name=system.test_placement.first_fit", "parameters={lowest_sm: 999}").stream(), 1).synchronize()
 
 

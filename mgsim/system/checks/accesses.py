@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -30,10 +30,19 @@ class Accesses:
     ends: np.ndarray
     program: Program | None = None
     pcs: np.ndarray | None = None
+    low: int = field(init=False)
+    high: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.low, self.high = int(self.starts[0]), int(self.ends[-1])
+
+    @property
+    def fingerprint(self) -> tuple[int, ...]:
+        return self.use, self.low, self.high, hash(self.starts.tobytes()), hash(self.ends.tobytes())
 
     def overlap(self, other: Accesses) -> tuple[int, int] | None:
         """The first range of bytes that both hold."""
-        if self.starts[0] >= other.ends[-1] or other.starts[0] >= self.ends[-1]:
+        if self.low >= other.high or other.low >= self.high:
             return None
         if self.starts.size > other.starts.size:
             return other.overlap(self)
@@ -75,7 +84,7 @@ def planned_accesses(operation: Operation) -> Iterator[Accesses]:
     if isinstance(operation, LinkCopy | DeviceCopy | Memset):
         yield from _of_side(operation, Use.WRITE, operation._destination)
     if isinstance(operation, Collective):
-        for use, arrays in ((Use.READ, operation.inputs), (Use.WRITE, operation.outputs)):
+        for use, arrays in ((Use.READ, operation._inputs), (Use.WRITE, operation._outputs)):
             for array in arrays:
                 yield from _of_side(operation, use, Side(operation.gpu, array.nbytes, array._data(), array.ptr))
 

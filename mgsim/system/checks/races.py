@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -71,7 +71,8 @@ class RaceDetector:
         self._at_end: dict[Operation, Clock] = {}
         self._unfinished: dict[Operation, _Work] = {}
         """A child launch shares the work of its ancestor."""
-        self._finished: dict[Stream, list[_Work]] = defaultdict(list)
+        self._finished: dict[Stream, dict[Hashable, _Work]] = defaultdict(dict)
+        """In order. Of works that are alike, the last stands for all: what races with another races with it too."""
 
     def issued(self, operation: Operation, caller: Caller) -> None:
         meetings = [meeting for meeting, _ in operation._seats] if isinstance(operation, Collective) else []
@@ -107,7 +108,9 @@ class RaceDetector:
             return []
         self._follow_signals(work, clock)
         rivals = [other for other in self._unknown_to(clock) if not _holds(self._at_end[other.operation], operation)]
-        self._finished[operation._stream].append(work)
+        works, likeness = self._finished[operation._stream], (operation.name, *(a.fingerprint for a in work.accesses))
+        works.pop(likeness, None)
+        works[likeness] = work
         return [race for other in rivals for race in _races(other, work)]
 
     def _at_start(self, work: _Work) -> Clock:
@@ -124,13 +127,13 @@ class RaceDetector:
 
     def _unknown_to(self, clock: Clock) -> Iterator[_Work]:
         for works in self._finished.values():
-            yield from itertools.takewhile(lambda work: not _holds(clock, work.operation), reversed(works))
+            yield from itertools.takewhile(lambda work: not _holds(clock, work.operation), reversed(works.values()))
 
     def _follow_signals(self, work: _Work, clock: Clock) -> None:
         """An operation that has read a flag follows whichever wrote it, even one that is still running."""
         senders = [(other, other.accesses) for other in self._unknown_to(clock)]
         listens = any(accesses.use in (Use.FLAG_READ, Use.ATOMIC) for accesses in work.accesses)
-        for running in (grid for gpu in self._machine.gpus for grid in gpu.resident.values()):
+        for running in self._machine.resident_grids():
             if (monitor := monitor_of(running)) and (listens or monitor.has_flags):
                 senders.append((self._unfinished[running], list(kernel_accesses(running))))
         receivers = [work.accesses]
@@ -146,9 +149,10 @@ class RaceDetector:
     def _forget(self) -> None:
         """Drops the work that every host thread has waited for, since all later work follows it."""
         host = self._machine.host
-        clocks = [self._of_callers[caller] for caller in (host.main, *(t for t in host.threads if not t._finished))]
+        callers = [host.main, *(thread._caller for thread in host.threads if not thread.finished)]
         for stream, works in list(self._finished.items()):
-            if all(_holds(clock, works[-1].operation) for clock in clocks):
+            last = next(reversed(works.values())).operation
+            if all(_holds(self._of_callers[caller], last) for caller in callers):
                 del self._finished[stream]
 
 

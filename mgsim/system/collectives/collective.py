@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from mgsim.system.abstract import Occupant
+from mgsim.system.call_site import call_site
 from mgsim.system.collectives.meeting import Meeting, Request
 from mgsim.system.operation import Operation
 from mgsim.system.units import PS_PER_NS
@@ -28,9 +29,9 @@ class Collective(Occupant):
         nbytes, costs = sum(request.call.nbytes for _, _, request in seats), rank.device.config.collectives
         blocks = min(max(math.ceil(nbytes / costs.bytes_per_block), 1), costs.max_blocks)
         super().__init__(stream, name, blocks, rank._fit, nbytes)
-        self.rank = rank
-        self.inputs = [request.source for _, _, request in seats if request.source is not None]
-        self.outputs = [request.destination for _, _, request in seats if request.destination is not None]
+        self._rank, self._issued_at = rank, call_site()
+        self._inputs = [request.source for _, _, request in seats if request.source is not None]
+        self._outputs = [request.destination for _, _, request in seats if request.destination is not None]
         self._seats = [(meeting, seat) for meeting, seat, _ in seats]
         self._unfinished = len(seats)
         self._moving: dict[Meeting, float] = {}
@@ -76,7 +77,7 @@ class Collective(Occupant):
             self._release()
 
     def _retire(self, run: GridRun) -> None:
-        for array in self.outputs:
+        for array in self._outputs:
             self._gpu.engine.note_write(array.ptr, array.nbytes, True)
         self._seats = []
         self._finish(run.start_ps if self._first_met_ps is None else self._first_met_ps)
@@ -87,7 +88,10 @@ class Collective(Occupant):
             meeting.cancel(self)
 
     def _holdups(self) -> list[tuple[str, Operation | None]]:
+        return self._absent_ranks() if "arrived_ns" in self.details else super()._holdups()
+
+    def _absent_ranks(self) -> list[tuple[str, Operation | None]]:
         if "arrived_ns" not in self.details:
-            return super()._holdups()
-        gpus = tuple(device.index for device in self.rank.communicator.devices)
+            return []
+        gpus = tuple(device.index for device in self._rank.communicator.devices)
         return [holdup for meeting, _ in self._seats for holdup in meeting.holdups(gpus)]

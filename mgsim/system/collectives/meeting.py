@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
 import simpy
 
 from mgsim.errors import UsageError
@@ -38,13 +39,13 @@ class Call:
             raise UsageError(f"rank {rank}'s call ({self}) does not match rank {other_rank}'s ({other})")
 
 
-@dataclass(frozen=True)
 class Request:
-    """One rank's side of a collective, or of a message."""
+    """One rank's side of a collective, or of a message. As a copy does, it keeps its arrays' memory until it ends."""
 
-    call: Call
-    source: DeviceArray | None
-    destination: DeviceArray | None
+    def __init__(self, call: Call, source: DeviceArray | None, destination: DeviceArray | None) -> None:
+        self.call, self.source, self.destination = call, source, destination
+        self.input: np.ndarray | None = None if source is None else source._data()
+        self.output: np.ndarray | None = None if destination is None else destination._data()
 
 
 class Meeting:
@@ -80,15 +81,14 @@ class Meeting:
             if seat in self.seats
             else (f"waits for rank {rank} (GPU {gpus[rank]}), which has not called {names[seat]}", None)
             for seat, rank in enumerate(self.ranks)
-            if seat in self._absent
+            if seat in self._absent and self.cancelled_by is None
         ]
 
     def _end(self, _: simpy.Event) -> None:
         operations, requests = zip(*(self.seats[seat] for seat in range(len(self.ranks))), strict=True)
         if self.call.backed:
-            inputs = [each.source._require_data() for each in requests if each.source is not None]
-            outputs = [None if each.destination is None else each.destination._require_data() for each in requests]
-            slices = data.move(self.call.kind, self.call.op, inputs, outputs)
-            operations[0]._gpu.machine.pacer.chores.append(lambda: next(slices, True) is True)
+            inputs = [request.input for request in requests if request.input is not None]
+            outputs = [request.output for request in requests]
+            operations[0]._gpu.machine.pacer.chores.append(data.move(self.call.kind, self.call.op, inputs, outputs))
         for operation in operations:
             operation._left(self)

@@ -83,7 +83,7 @@ class CallingLaunch(KernelLaunch):
 
     def _report(self, error: Error) -> None:
         if self._root._failure is None:
-            self._gpu.machine.host.failures.add(error, self._root)
+            self._gpu.machine.host.fail(error, self._root)
         self._failure = self._root._failure
 
     def _finish(self, start_ps: float) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mgsim.config.execution import ExecutionConfig
 from mgsim.core.memory import AddressSpace, Allocation
 from mgsim.core.requests import Thread
 from mgsim.sizes import round_up
@@ -10,17 +11,20 @@ ALIGNMENT = 16
 
 
 class Heap:
-    def __init__(self, memory: AddressSpace, gpu: int, nbytes: int) -> None:
-        self._memory, self._gpu, self._free_bytes = memory, gpu, nbytes
+    def __init__(self, memory: AddressSpace, gpu: int, config: ExecutionConfig) -> None:
+        """The size is read at each call, since a CUDA program can set it after kernels have run."""
+        self._memory, self._gpu, self._config = memory, gpu, config
+        self._used_bytes = 0
         self._blocks: dict[int, Allocation] = {}
 
     def allocate(self, nbytes: int, alignment: int = ALIGNMENT) -> int:
         """The block's address, or 0 if there is no room or the alignment is impossible."""
-        if max(_footprint(nbytes), alignment) > self._free_bytes or alignment.bit_count() != 1:
+        free_bytes = self._config.heap_bytes - self._used_bytes
+        if max(_footprint(nbytes), alignment) > free_bytes or alignment.bit_count() != 1:
             return 0
         block = self._memory.allocate(nbytes, self._gpu, "a block from device malloc", max(alignment, ALIGNMENT))
         self._blocks[block.address] = block
-        self._free_bytes -= _footprint(nbytes)
+        self._used_bytes += _footprint(nbytes)
         return block.address
 
     def free(self, thread: Thread, address: int) -> None:
@@ -33,7 +37,7 @@ class Heap:
             raise thread.fault(f"bad free: {address:#x} {problem}", "bad_free")
         block = self._blocks.pop(address)
         self._memory.free(block)
-        self._free_bytes += _footprint(block.nbytes)
+        self._used_bytes -= _footprint(block.nbytes)
 
 
 def _footprint(nbytes: int) -> int:

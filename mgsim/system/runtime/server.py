@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from mgsim.core.requests import Request, Thread
@@ -23,12 +24,12 @@ NO_FORMAT = -1
 class Server:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._heap = Heap(gpu.machine.memory, gpu.index, gpu.machine.config.execution.heap_bytes)
+        self._heap = Heap(gpu.machine.memory, gpu.index, gpu.machine.config.execution)
         self._cuda = CudaCalls(gpu, self._heap)
 
-    def serve(self) -> list[GridRun]:
-        """Takes the engine's requests, by grid, block and thread. Returns the grids that they have killed."""
-        engine, killed = self._gpu.engine, list["GridRun"]()
+    def serve(self) -> Iterator[None]:
+        """A chore that takes the engine's requests, by grid, block and thread."""
+        engine = self._gpu.engine
         requests, engine.requests = engine.requests, []
         for run, request in sorted(requests, key=lambda pair: pair[1].order):
             launch = self._gpu.resident[run]
@@ -39,12 +40,12 @@ class Server:
             except Error as error:
                 if run.running:
                     engine.kill(run, error, request.cycle)
-                    killed.append(run)
+                    self._gpu.hear_later(run)
             if request.service.name == "cudaDeviceSynchronize":
                 self._gpu.env.process(self._resume_after_children(launch, run, request))
             else:
                 engine.resume(run, request)
-        return killed
+            yield
 
     def _call(self, name: str, launch: CallingLaunch, thread: Thread) -> int | None:
         if name.startswith("cuda"):
