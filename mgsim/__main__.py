@@ -1,5 +1,3 @@
-import sys
+from mgsim.cli import run_and_exit
 
-from mgsim.cli import main
-
-sys.exit(main())
+run_and_exit()

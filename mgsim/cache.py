@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import logging
 import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
+
+from mgsim.support.files import write_whole
 
 PACKAGE = Path(__file__).parent
 CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -43,13 +46,7 @@ def read(kind: str, key: str) -> bytes | None:
 
 
 def write(kind: str, key: str, value: bytes) -> None:
-    """Stores atomically, so that processes can share the cache. A read-only cache stores nothing."""
-    folder = cache_dir() / kind
-    with contextlib.suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-            file.write(hashlib.sha256(value).digest() + value)
-        os.replace(file.name, folder / key)
+    _store(cache_dir() / kind / key, hashlib.sha256(value).digest() + value)
 
 
 def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
@@ -58,3 +55,30 @@ def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
         value = make()
         write(kind, key, value)
     return value
+
+
+def folder_with(name: str, contents: bytes) -> Path:
+    """A folder that holds this file, for another program to read after this one has ended."""
+    path = cache_dir().absolute() / "files" / digest(name, contents) / name
+    with contextlib.suppress(OSError):
+        if path.read_bytes() == contents:
+            return path.parent
+    if not _store(path, contents):
+        path = Path(tempfile.mkdtemp(prefix="mgsim-"), name)
+        path.write_bytes(contents)
+    return path.parent
+
+
+def _store(path: Path, data: bytes) -> bool:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, data)
+    except OSError as error:
+        _explain_slowness(cache_dir(), error.strerror)
+        return False
+    return True
+
+
+@functools.cache
+def _explain_slowness(folder: Path, reason: str | None) -> None:
+    logging.getLogger(__name__).info(f"cannot add to the cache in {folder} ({reason}); MGSIM_CACHE_DIR chooses another")

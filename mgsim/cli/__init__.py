@@ -1,5 +1,9 @@
-"""The `mgsim` command: one module for each subcommand, and the Hydra and job machinery that they share."""
+"""The `mgsim` command. `commands` finds the subcommand, each of which is a module: `run`, `exec`, `report` and so on.
 
-from mgsim.cli.commands import main
+`run` and `exec` are Hydra applications (`application`, `sweeps`) that do `jobs`. A job has `options`, writes its folder
+through `staging`, and is resumed by its `provenance`.
+"""
 
-__all__ = ["main"]
+from mgsim.cli.commands import main, run_and_exit
+
+__all__ = ["main", "run_and_exit"]

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 import mgsim
-from mgsim.cli.messages import show_messages
+from mgsim.cli.messages import show_error, show_messages, worded
 from mgsim.errors import Error
+from mgsim.support import background
 
 # Each is a module of this package with `main(arguments: list[str]) -> int`, imported only when it is called.
 COMMANDS: dict[str, str] = {
@@ -26,16 +29,23 @@ EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
-    command = _parser().parse_args(arguments[:1]).command
+def run_and_exit() -> NoReturn:
+    status = main(sys.argv[1:])
+    if background.is_running():  # a compilation that Ctrl-C has left behind
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)
+
+
+def main(arguments: Sequence[str]) -> int:
+    command = _parser().parse_args(arguments[:1] or ["--help"]).command
     try:
         with show_messages():
-            return importlib.import_module(f"mgsim.cli.{command}").main(arguments[1:])
+            return importlib.import_module(f"mgsim.cli.{command}").main(list(arguments[1:]))
     except BrokenPipeError:
         return EXIT_ERROR
-    except (Error, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+    except (Error, OSError, MemoryError) as error:
+        show_error(f"error: {worded(error)}")
         return EXIT_ERROR
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)

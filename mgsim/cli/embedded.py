@@ -20,6 +20,7 @@ from typing import Any
 
 from mgsim import Simulator, report
 from mgsim.cli import progress
+from mgsim.cli.jobs import SAVED_SCENARIO
 from mgsim.cli.messages import show_messages
 from mgsim.config import MachineConfig
 from mgsim.cuda.entries import connect, status_of
@@ -87,7 +88,7 @@ class Session:
         self.runtime = Runtime(sim, request.options, ffi, lib, self._stop)
         self._recorder = None
         if request.scenario_overrides is not None:
-            self._recorder = Recorder(sim, self._staging / "scenario" / "scenario.yaml", request.scenario_overrides)
+            self._recorder = Recorder(sim, self._staging / SAVED_SCENARIO, request.scenario_overrides)
         self._interrupted = self._finished = False
         self._next_line_s = time.monotonic() + progress.LINE_INTERVAL_S
         sim.on_progress.insert(0, self._on_progress)

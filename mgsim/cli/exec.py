@@ -20,7 +20,7 @@ from pathlib import Path
 from mgsim import MgsimWarning, Simulator, cache
 from mgsim.cli import embedded
 from mgsim.cli.application import run_application
-from mgsim.cli.jobs import SUMMARY, Job
+from mgsim.cli.jobs import Job
 from mgsim.config import machine_from
 from mgsim.cuda.building import install
 from mgsim.cuda.headers import NCCL_INCLUDE, wheel_file
@@ -28,6 +28,7 @@ from mgsim.cuda.libraries import NCCL
 from mgsim.cuda.options import ExecOptions
 from mgsim.cuda.programs import Program, examine
 from mgsim.errors import UnsupportedError, UsageError
+from mgsim.report.files import SUMMARY
 
 _SHOW_AND_RUN_NOTHING = {"-h", "--help", "--hydra-help", "-c", "--cfg", "-i", "--info"}
 _SIGNAL_STATUS = 128
@@ -55,19 +56,13 @@ def main(arguments: list[str]) -> int:
 
 def _nvcc_command() -> list[str]:
     """The wheels lack the name that `-cudart shared` looks for, and with `-cudart none` nvcc links no device code."""
-    runtime = wheel_file("lib") / "libcudart.so.13"
-    folder = cache.cache_dir() / "linking" / cache.digest(str(runtime))
-    folder.mkdir(parents=True, exist_ok=True)
-    with contextlib.suppress(FileExistsError):
-        (folder / "libcudart.so").symlink_to(runtime)
+    folder = cache.folder_with("libcudart.so", wheel_file("lib/libcudart.so.13").read_bytes())
     return [str(wheel_file("bin/nvcc")), "-cudart", "shared", f"-L{folder}"]
 
 
 def _nccl_flags() -> list[str]:
-    folder = cache.cache_dir() / "linking"
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as new:
-        install(NCCL, Path(new), embedded.__name__).replace(folder / NCCL.soname)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = cache.folder_with(NCCL.soname, install(NCCL, Path(scratch), embedded.__name__).read_bytes())
     return [f"-I{NCCL_INCLUDE}", f"-L{folder}", f"-l:{NCCL.soname}"]
 
 
@@ -103,7 +98,7 @@ def _environment(program: Program, job: Job) -> Iterator[dict[str, str]]:
         job.folder,
         job.staging,
         job.info,
-        job.machine_overrides() if job.config.save_scenario else None,
+        job.machine_overrides() if job.options.save_scenario else None,
         job.in_sweep,
     )
     with tempfile.TemporaryDirectory(prefix="mgsim") as folder:

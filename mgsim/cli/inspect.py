@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from mgsim import ptx
 from mgsim.cli.commands import EXIT_ERROR
+from mgsim.cli.messages import show_error
 from mgsim.config import compose_machine
 from mgsim.ptx.summary import summarise
+from mgsim.support.wording import printable
 
 INTERMEDIATES_DIR = Path("intermediates")
+_MOST_VARIABLES = 20
 
 
 def main(arguments: list[str]) -> int:
@@ -23,10 +25,10 @@ def main(arguments: list[str]) -> int:
     keep_in = INTERMEDIATES_DIR if config.keep_intermediates else None
     module = ptx.load(options.file, config, check_bodies=False)
     summary = summarise(module, config, options.kernel, options.block, options.shared_bytes, keep_in)
-    print(json.dumps(summary, indent=2) if options.json else "\n".join(map(_printable, _module_lines(summary))))
+    print(json.dumps(summary, indent=2) if options.json else "\n".join(map(printable, _module_lines(summary))))
     errors = dict.fromkeys(kernel["error"] for kernel in summary["kernels"] if "error" in kernel)
     for error in errors:
-        print(f"error: {error}", file=sys.stderr)
+        show_error(f"error: {error}")
     return EXIT_ERROR if errors else 0
 
 
@@ -42,11 +44,6 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _printable(line: str) -> str:
-    """File names come from the module, and must not drive the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in line)
-
-
 def _table(rows: Sequence[dict[str, Any]], columns: dict[str, str]) -> Iterator[str]:
     cells = [list(columns.values()), *([str(row[key]) for key in columns] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -60,11 +57,23 @@ def _module_lines(summary: dict[str, Any]) -> Iterator[str]:
     )
     yield "on {gpu}, with registers for sm_{occupancy_sm_number}".format(**summary)
     yield from (f"  holds {part}" for part in summary["parts"])
-    yield from (f"  compiled from {file}" for file in summary["source_files"])
-    yield from _table(summary["variables"], {"name": "variable", "space": "space", "type": "type", "bytes": "bytes"})
+    if sources := summary["source_files"]:
+        others = f" and {len(sources) - 1} more" if len(sources) > 1 else ""
+        yield f"  compiled from {sources[0]}{others}"
+    yield from _variable_lines(summary["variables"])
     for kernel in summary["kernels"]:
         yield ""
         yield from _kernel_lines(kernel)
+
+
+def _variable_lines(variables: list[dict[str, Any]]) -> Iterator[str]:
+    """The headers of a C++ library can bring hundreds of constants, whose names are mangled."""
+    shown = variables
+    if len(variables) > _MOST_VARIABLES:
+        shown = [each for each in variables if not each["name"].startswith(("_Z", "$"))][:_MOST_VARIABLES]
+    yield from _table(shown, {"name": "variable", "space": "space", "type": "type", "bytes": "bytes"})
+    if hidden := len(variables) - len(shown):
+        yield f"  {hidden} variables are not shown; --json lists them"
 
 
 def _kernel_lines(kernel: dict[str, Any]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Shows mgsim's log messages and warnings on stderr, a line each."""
+"""Shows mgsim's errors, warnings and log messages on stderr."""
 
 from __future__ import annotations
 
@@ -9,6 +9,20 @@ import warnings
 from collections.abc import Iterator
 
 from mgsim.errors import MgsimWarning
+from mgsim.support.wording import printable
+
+
+def worded(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"this computer is out of memory: {error}"
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
+def show_error(message: str) -> None:
+    """Messages quote users' files."""
+    print(*map(printable, message.expandtabs().split("\n")), sep="\n", file=sys.stderr)
 
 
 class _Stderr(logging.Handler):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mgsim.report import write_report
 from mgsim.report.files import PAGE, RESULTS
-from mgsim.report.wording import printable
+from mgsim.support.wording import printable
 
 
 def main(arguments: list[str]) -> int:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from omegaconf import OmegaConf, open_dict
+from omegaconf import open_dict
 
 from mgsim.cli.application import run_application
 from mgsim.cli.jobs import Job
-from mgsim.cli.scenario_group import ScenarioLoader, chosen_file, load_once, not_overridden
+from mgsim.cli.scenario_group import ScenarioLoader, chosen_file, load_once
+from mgsim.config.conversion import resolved
+from mgsim.errors import ConfigError
 from mgsim.scenario import Result
+from mgsim.scenario.machine import not_overridden, place_of
 from mgsim.scenario.scenario import split_function
 
 _MOST_FAILURES_SHOWN = 10
@@ -22,18 +25,18 @@ def main(arguments: list[str]) -> int:
 def _run_scenario(job: Job) -> None:
     path = chosen_file(job.config, job.hydra)
     file = Path(split_function(path)[0])
-    job.info["scenario"] = file.stem if job.config.scenario_file else job.hydra.runtime.choices.scenario
+    job.info["scenario"] = file.stem if job.config.get("scenario_file") else job.hydra.runtime.choices.scenario
     job.inputs.add(file)
     job.inputs_base = file.parent
     scenario, result = load_once(path), Result(inputs=job.inputs)
-    given = OmegaConf.to_container(job.config.scenario, resolve=True)
-    assert isinstance(given, dict)
+    machine = not_overridden(scenario.machine, job.info["overrides"])
     try:
-        scenario.run(
-            job.start_simulator(not_overridden(scenario.machine, job.info["overrides"])),
-            {str(name): value for name, value in given.items()},
-            result,
-        )
+        sim = job.start_simulator(machine)
+    except ConfigError as error:
+        place = error.place or place_of(error.message, machine, scenario.machine_places)
+        raise ConfigError(error.message, place) from None
+    try:
+        scenario.run(sim, resolved(job.config, ["scenario"])["scenario"], result)
     finally:
         _note(job, result)
 

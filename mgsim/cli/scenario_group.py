@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,12 @@ from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from mgsim.config.loader import Loader, Repository
+from mgsim.cli.options import typed_overrides
+from mgsim.config.loader import Loader
+from mgsim.config.sources import Repository
 from mgsim.errors import Error, ScenarioError
 from mgsim.scenario import Scenario, load
+from mgsim.scenario.machine import not_overridden, place_of
 from mgsim.scenario.mistakes import unknown
 from mgsim.scenario.scenario import split_function
 
@@ -35,8 +39,10 @@ def named_scenarios(conf_folders: Iterable[str | Path]) -> dict[str, Path]:
 
 
 def chosen_file(config: DictConfig, hydra: Any) -> str:
-    if config.scenario_file is not None:
-        path = Path(str(config.scenario_file)).expanduser()
+    if config.get("scenario_file") is not None:
+        if any(override.startswith(f"{GROUP}=") for override in typed_overrides(hydra)):
+            raise ScenarioError("scenario_file stands in place of scenario: give only one of them")
+        path = Path(os.path.expanduser(str(config.scenario_file)))
         return str(path if Path.cwd() == Path(hydra.runtime.cwd) else hydra.runtime.cwd / path)
     name = str(hydra.runtime.choices.get(GROUP))
     files = named_scenarios(source.path for source in hydra.runtime.config_sources if source.schema == "file")
@@ -107,16 +113,11 @@ class ScenarioLoader(Loader):
             try:
                 config = super().load_configuration(config_name, [*machine, *overrides], run_mode, *args, **kwargs)
             except Error as error:
-                raise ScenarioError(f"{path}: under 'machine': {error}") from None
+                place = place_of(error.message, machine, scenario.machine_places)
+                raise ScenarioError(error.message, place or scenario.machine_places[machine[0]]) from None
             config.hydra.overrides.task, config.hydra.job.override_dirname = given
         with open_dict(config):
             config[GROUP] = OmegaConf.merge(
                 {name: each.default for name, each in scenario.parameters.items()}, config[GROUP]
             )
         return config
-
-
-def not_overridden(machine: list[str], overrides: list[str]) -> list[str]:
-    """Choosing another `gpu` also drops what the scenario sets under `gpu.`."""
-    given = tuple(f"{override.partition('=')[0].lstrip('+~')}." for override in overrides)
-    return [override for override in machine if not f"{override.partition('=')[0]}.".startswith(given)]

@@ -9,8 +9,7 @@ from mgsim.scenario import json_schema
 
 
 def main(arguments: list[str]) -> int:
-    argparse.ArgumentParser(prog="mgsim schema", description="Prints the JSON Schema of scenarios.").parse_args(
-        arguments
-    )
+    parser = argparse.ArgumentParser(prog="mgsim schema", description="Prints the JSON Schema of scenarios.")
+    parser.parse_args(arguments)
     print(json.dumps(json_schema(), indent=1))
     return 0

@@ -1,8 +1,13 @@
-"""Typed configuration: dataclasses that Hydra's composed values are checked against, and converted to."""
+"""Typed configuration.
+
+`sources` finds the files, `yaml_files` reads them, `loader` has Hydra compose them, and `conversion` makes dataclasses
+of the result, within the ranges of `checks`. `compose` does all that for a machine. The other files are the
+dataclasses, from `machine` down.
+"""
 
 from mgsim.config.compose import compose_machine, machine_from
 from mgsim.config.gpu import GpuConfig, Limits
-from mgsim.config.loader import CONF_DIR
 from mgsim.config.machine import MachineConfig
+from mgsim.config.sources import CONF_DIR
 
 __all__ = ["CONF_DIR", "GpuConfig", "Limits", "MachineConfig", "compose_machine", "machine_from"]

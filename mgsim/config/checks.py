@@ -35,12 +35,21 @@ def between(low: float, high: float, default: Any = MISSING) -> Any:
     return rule(lambda value: low <= value <= high, f"from {low} to {high}", default)
 
 
+def nanoseconds(default: Any = MISSING) -> Any:
+    """A latency or a cost. Simulated time has an end, which a few longer ones would reach."""
+    return between(0, 10**10, default)
+
+
+def gb_per_s(default: Any = MISSING) -> Any:
+    return between(0.001, 10**12, default)
+
+
 def one_of(*choices: str, default: Any = MISSING) -> Any:
     return rule(lambda value: value in choices, "one of " + ", ".join(choices), default)
 
 
 def check(section: Any, path: str = "") -> None:
-    """Refuses the first key at fault, by its full name."""
+    """Refuses the first key at fault."""
     if isinstance(section, dict | list):
         for key, value in section.items() if isinstance(section, dict) else enumerate(section):
             check(value, f"{path}{key}.")

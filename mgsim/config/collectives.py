@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from omegaconf import MISSING
 
-from mgsim.config.checks import Impossible, between, non_negative, one_of, positive
+from mgsim.config.checks import Impossible, between, gb_per_s, nanoseconds, non_negative, one_of, positive
 
 PROTOCOLS = ("ll", "ll128", "simple")
 
@@ -15,12 +15,12 @@ PROTOCOLS = ("ll", "ll128", "simple")
 class ProtocolConfig:
     """How a rank hands data to the next one and tells it so."""
 
-    base_ns: float = non_negative()
-    hop_ns: float = non_negative()
+    base_ns: float = nanoseconds()
+    hop_ns: float = nanoseconds()
     hop_trips: int = non_negative()
-    slice_ns: float = non_negative()
+    slice_ns: float = nanoseconds()
     payload_fraction: float = between(0.001, 1)
-    max_gb_s: float | None = positive(None)
+    max_gb_s: float | None = gb_per_s(None)
     needs_nvlink: bool = False
 
 
@@ -30,13 +30,13 @@ class GpuCollectivesConfig:
     ll128: ProtocolConfig = field(default_factory=ProtocolConfig)
     simple: ProtocolConfig = field(default_factory=ProtocolConfig)
     link_efficiency: float = between(0.001, 1)
-    local_copy_gb_s: float = positive()
+    local_copy_gb_s: float = gb_per_s()
     tree_efficiency: float = between(0.001, 1)
     direct_efficiency: float = between(0.001, 1)
-    direct_setup_ns: float = non_negative()
+    direct_setup_ns: float = nanoseconds()
     in_switch: bool = MISSING
     in_switch_efficiency: float = between(0.001, 1)
-    in_switch_setup_ns: float = non_negative()
+    in_switch_setup_ns: float = nanoseconds()
     max_blocks: int = positive()
     bytes_per_block: int = positive()
     threads_per_block: int = between(1, 1024)

@@ -1,13 +1,24 @@
-"""What running kernels are given."""
+"""What running kernels are given, and what is checked in them beyond what always is."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mgsim.config.checks import between, positive
+from mgsim.config.checks import between, one_of, positive
 
 
 @dataclass
 class ExecutionConfig:
     stack_bytes: int = between(16, 512 * 1024)
     heap_bytes: int = positive()
+
+
+@dataclass
+class ChecksConfig:
+    out_of_bounds: str = one_of("error", "warn")
+    stream_races: bool = False
+    shared_races: bool = False
+
+    @property
+    def are_on(self) -> bool:
+        return self.out_of_bounds == "warn" or self.stream_races or self.shared_races

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from omegaconf import MISSING
 
@@ -13,6 +14,10 @@ from mgsim.config.system import GpuSystemConfig
 from mgsim.config.timing import TimingConfig
 
 
+def _three_sizes() -> Any:
+    return rule(lambda sizes: len(sizes) == 3 and min(sizes) > 0, "a list of 3 sizes")
+
+
 @dataclass
 class Limits:
     """What fits on an SM, and what a launch may ask for."""
@@ -20,19 +25,19 @@ class Limits:
     warps_per_sm: int = between(1, 128)
     blocks_per_sm: int = between(1, 63)
     schedulers_per_sm: int = between(1, 8)
-    registers_per_sm: int = positive()
-    registers_per_block: int = positive()
+    registers_per_sm: int = between(8192, 1 << 24)
+    registers_per_block: int = between(8192, 1 << 24)
     registers_per_thread: int = positive()
-    register_allocation_unit: int = positive()
+    register_allocation_unit: int = between(1, 512)
     shared_bytes_per_sm: int = between(1, 1 << 24)
     shared_bytes_per_block: int = positive()
     static_shared_bytes_per_block: int = positive()
     reserved_shared_bytes_per_block: int = non_negative()
     shared_allocation_unit_bytes: int = positive()
-    shared_carve_outs_kb: list[int] = rule(lambda sizes: len(sizes) > 0, "a list of sizes")
+    shared_carve_outs_kb: list[int] = rule(lambda sizes: min(sizes, default=-1) >= 0, "a list of sizes")
     threads_per_block: int = between(1, 1024)
-    block_shape: list[int] = rule(lambda sizes: len(sizes) == 3, "a list of 3 sizes")
-    grid_shape: list[int] = rule(lambda sizes: len(sizes) == 3, "a list of 3 sizes")
+    block_shape: list[int] = _three_sizes()
+    grid_shape: list[int] = _three_sizes()
     blocks_per_cluster: int = between(1, 16)
     parameter_bytes: int = positive()
     local_bytes_per_thread: int = positive()
@@ -42,6 +47,10 @@ class Limits:
     def check(self) -> None:
         if self.warps_per_sm > 32 * self.schedulers_per_sm:
             raise Impossible("warps_per_sm", "must be at most 32 for each of schedulers_per_sm")
+        unit = self.shared_allocation_unit_bytes
+        if self.shared_bytes_per_sm // unit * unit < self.reserved_shared_bytes_per_block:
+            reserve = "reserved_shared_bytes_per_block, in whole shared_allocation_unit_bytes"
+            raise Impossible("shared_bytes_per_sm", f"must hold at least one block's {reserve}")
 
 
 @dataclass

@@ -4,29 +4,29 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mgsim.config.checks import non_negative, positive
+from mgsim.config.checks import between, gb_per_s, nanoseconds, non_negative
 
 
 @dataclass
 class HostConfig:
-    launch_ns: float = non_negative()
-    copy_ns: float = non_negative()
-    device_copy_ns: float = non_negative()
-    memset_ns: float = non_negative()
-    record_ns: float = non_negative()
-    wait_ns: float = non_negative()
-    callback_ns: float = non_negative()
-    bind_ns: float = non_negative()
-    query_ns: float = positive()
-    synchronize_ns: float = non_negative()
-    submit_ns: float = non_negative()
-    wake_ns: float = non_negative()
-    callback_latency_ns: float = non_negative()
+    launch_ns: float = nanoseconds()
+    copy_ns: float = nanoseconds()
+    device_copy_ns: float = nanoseconds()
+    memset_ns: float = nanoseconds()
+    record_ns: float = nanoseconds()
+    wait_ns: float = nanoseconds()
+    callback_ns: float = nanoseconds()
+    bind_ns: float = nanoseconds()
+    query_ns: float = between(0.001, 10**10)
+    synchronize_ns: float = nanoseconds()
+    submit_ns: float = nanoseconds()
+    wake_ns: float = nanoseconds()
+    callback_latency_ns: float = nanoseconds()
     staging_buffer_bytes: int = non_negative()
-    staging_gb_s: float = positive()
-    graph_launch_ns: float = non_negative()
-    prefetch_ns: float = non_negative()
-    gpu_faults_ns: float = non_negative()
-    gpu_fault_page_ns: float = non_negative()
-    host_faults_ns: float = non_negative()
-    host_fault_page_ns: float = non_negative()
+    staging_gb_s: float = gb_per_s()
+    graph_launch_ns: float = nanoseconds()
+    prefetch_ns: float = nanoseconds()
+    gpu_faults_ns: float = nanoseconds()
+    gpu_fault_page_ns: float = nanoseconds()
+    host_faults_ns: float = nanoseconds()
+    host_fault_page_ns: float = nanoseconds()

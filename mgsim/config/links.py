@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 from omegaconf import MISSING
 
-from mgsim.config.checks import between, non_negative, positive
+from mgsim.config.checks import between, gb_per_s, nanoseconds
 
 
 @dataclass
 class LinksConfig:
     nvlinks: int = between(0, 1024)
-    nvlink_gb_s: float = positive()
+    nvlink_gb_s: float = gb_per_s()
     nvlink_efficiency: float = between(0.001, 1)
-    nvlink_latency_ns: float = non_negative()
-    pcie_gb_s: float = positive()
+    nvlink_latency_ns: float = nanoseconds()
+    pcie_gb_s: float = gb_per_s()
     pcie_efficiency: float = between(0.001, 1)
-    pcie_latency_ns: float = non_negative()
+    pcie_latency_ns: float = nanoseconds()
     peer_access: bool = MISSING
     staging_efficiency: float = between(0.001, 1)
-    staging_latency_ns: float = non_negative()
+    staging_latency_ns: float = nanoseconds()

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from mgsim.config.checking import ChecksConfig
 from mgsim.config.checks import Impossible, between, one_of
 from mgsim.config.collectives import CollectivesConfig
-from mgsim.config.execution import ExecutionConfig
+from mgsim.config.execution import ChecksConfig, ExecutionConfig
 from mgsim.config.gpu import GpuConfig
 from mgsim.config.host import HostConfig
 from mgsim.config.simulation import SimulationConfig

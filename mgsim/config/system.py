@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from mgsim.config.checks import between, non_negative, positive, rule
+from mgsim.config.checks import between, gb_per_s, nanoseconds, non_negative, rule
 from mgsim.config.timing import PolicyConfig
 
 
@@ -21,17 +21,17 @@ class GpuSystemConfig:
     compute_channels: int = between(1, 1024)
     copy_channels: int = between(1, 1024)
     highest_priority: int = between(-100, 0)
-    launch_interval_ns: float = non_negative()
-    child_launch_cycles: int = non_negative()
-    kernel_gap_ns: float = non_negative()
-    event_ns: float = non_negative()
-    hand_over_ns: float = non_negative()
+    launch_interval_ns: float = nanoseconds()
+    child_launch_cycles: int = between(0, 10**10)
+    kernel_gap_ns: float = nanoseconds()
+    event_ns: float = nanoseconds()
+    hand_over_ns: float = nanoseconds()
 
-    kernel_start_ns: float = non_negative()
-    kernel_end_ns: float = non_negative()
-    block_refill_ns: float = non_negative()
-    block_interval_ns: float = non_negative()
-    block_burst_interval_ns: float = non_negative()
+    kernel_start_ns: float = nanoseconds()
+    kernel_end_ns: float = nanoseconds()
+    block_refill_ns: float = nanoseconds()
+    block_interval_ns: float = nanoseconds()
+    block_burst_interval_ns: float = nanoseconds()
     placement: PolicyConfig = field(default_factory=PolicyConfig)
     sm_order: list[int] = field(default_factory=list)
     carve_out: CarveOutConfig = field(default_factory=CarveOutConfig)
@@ -39,12 +39,12 @@ class GpuSystemConfig:
 
     host_copy_engines: int = between(1, 64)
     peer_copy_engines: int = between(1, 64)
-    copy_gap_ns: float = non_negative()
-    upload_setup_ns: float = non_negative()
-    download_setup_ns: float = non_negative()
-    peer_copy_setup_ns: float = non_negative()
+    copy_gap_ns: float = nanoseconds()
+    upload_setup_ns: float = nanoseconds()
+    download_setup_ns: float = nanoseconds()
+    peer_copy_setup_ns: float = nanoseconds()
 
-    device_copy_ns: float = non_negative()
-    device_copy_gb_s: float = positive()
+    device_copy_ns: float = nanoseconds()
+    device_copy_gb_s: float = gb_per_s()
     write_back_bytes: int = non_negative()
     memset_without_sms_bytes: int = non_negative()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from mgsim.config.checks import Impossible, non_negative, one_of, positive, rule
+from mgsim.config.checks import Impossible, gb_per_s, nanoseconds, one_of, positive, rule
 
 NODE_KINDS = ("cpu", "switch", "adapter")
 LINK_KINDS = ("nvlink", "pcie", "socket", "network")
@@ -18,10 +18,10 @@ class LinkRule:
     kind: str = one_of(*LINK_KINDS)
     where: str | None = None
     lanes: int | None = positive(None)
-    bandwidth_gb_s: float | None = positive(None)
-    latency_ns: float | None = non_negative(None)
-    reverse_bandwidth_gb_s: float | None = positive(None)
-    reverse_latency_ns: float | None = non_negative(None)
+    bandwidth_gb_s: float | None = gb_per_s(None)
+    latency_ns: float | None = nanoseconds(None)
+    reverse_bandwidth_gb_s: float | None = gb_per_s(None)
+    reverse_latency_ns: float | None = nanoseconds(None)
     peer_access: bool = True
 
 
@@ -34,11 +34,11 @@ class TopologyConfig:
     parameters: dict[str, int] = field(default_factory=dict)
     nodes: dict[str, str] = field(default_factory=dict)
     links: dict[str, LinkRule] = field(default_factory=dict)
-    pcie_switch_latency_ns: float = non_negative()
-    socket_gb_s: float = positive()
-    socket_latency_ns: float = non_negative()
-    network_gb_s: float = positive()
-    network_latency_ns: float = non_negative()
+    pcie_switch_latency_ns: float = nanoseconds()
+    socket_gb_s: float = gb_per_s()
+    socket_latency_ns: float = nanoseconds()
+    network_gb_s: float = gb_per_s()
+    network_latency_ns: float = nanoseconds()
 
     def check(self) -> None:
         for name, kind in self.nodes.items():

@@ -15,6 +15,7 @@ from mgsim.isa.forms import PREDICATE_STORAGE, Atom, Form, Leaf, Shape, forms_fo
 from mgsim.isa.state import ALL_LANES
 from mgsim.isa.types import Type, type_named
 from mgsim.ptx import program as ptx
+from mgsim.support.dtypes import numpy_dtype
 
 MOST_OFFSET = 2**31 - 1
 _FLOAT_DTYPES = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
@@ -117,9 +118,7 @@ def _constant(operand: ptx.Integer | ptx.Real, type: Type, storage: int) -> Cons
         number = np.array(float(operand.value))
     dtype = _FLOAT_DTYPES.get(type.name) or _FLOAT_DTYPES.get(f"f{type.bits}")
     if type.name == "bf16":
-        import ml_dtypes  # slow to import
-
-        dtype = ml_dtypes.bfloat16
+        dtype = numpy_dtype("bfloat16").type
     if dtype is None:
         raise PtxError(f"a floating-point constant cannot be a .{type}")
     with np.errstate(all="ignore"):

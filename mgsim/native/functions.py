@@ -21,7 +21,6 @@ from mgsim.native.primitives import call
 from mgsim.native.structs import Embedded, Kind, Pointer, Sequence, Struct
 
 F = TypeVar("F", bound=Callable[..., Any])
-log = logging.getLogger(__name__)
 _type_hints = functools.cache(get_type_hints)
 
 
@@ -65,10 +64,15 @@ class Entry(Compiled):
         return [hints[name] for name in code.co_varnames[: code.co_argcount]]
 
     def _llvm_ir(self) -> str:
-        log.info("Compiling %s; this happens once, and is cached", self.function.__name__)
+        _announce_compiling()
         from mgsim.native.numba_backend import llvm_ir
 
         return llvm_ir(self)
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    logging.getLogger(__name__).info("compiling the simulator, which takes up to a minute and is done once")
 
 
 @functools.cache

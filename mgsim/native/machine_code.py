@@ -12,6 +12,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from mgsim import cache
+from mgsim.support.background import interruptibly
 
 SYMBOL = "mgsim_entry"
 """The name of the one function that an IR module exports."""
@@ -79,4 +80,4 @@ def _symbol(key: str) -> str:
 
 def _object_code(loader: _Loader, key: str, make_ir: Callable[[], str]) -> bytes:
     stored_as = cache.digest(key, loader.host, cache.source_digest("native/*.py"))
-    return cache.cached("code", stored_as, lambda: loader.compile(make_ir(), _symbol(key)))
+    return cache.cached("code", stored_as, lambda: interruptibly(loader.compile, make_ir(), _symbol(key)))

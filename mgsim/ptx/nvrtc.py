@@ -14,6 +14,7 @@ from mgsim import cache
 from mgsim.config.tools import NvrtcConfig
 from mgsim.errors import Place, ToolError
 from mgsim.ptx import toolkit
+from mgsim.support.background import interruptibly
 
 STANDARD_HEADERS = Path(__file__).with_name("standard_headers.h")
 _C_HEADERS = "assert float inttypes limits math stdbool stddef stdint stdio stdlib string".split()  # noqa: SIM905
@@ -112,7 +113,7 @@ def compile_source(source: bytes, name: str, capability: int, config: NvrtcConfi
 
     def make() -> bytes:
         logging.getLogger("mgsim").info("compiling %s", name)
-        return _run(libraries[0], source, name, options)
+        return interruptibly(_run, libraries[0], source, name, options)
 
     headers = list(_included(source, search[0], search, set()))
     # Options can name headers too, and a result is cached only if all of its inputs are known.

@@ -5,17 +5,19 @@ from __future__ import annotations
 import csv
 import io
 import json
-import os
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from mgsim.errors import Place, UsageError
+from mgsim.support.files import write_whole
 
 Row = dict[str, Any]
 
 SUMMARY, FINDINGS, PAGE, RESULTS = "summary.json", "report.json", "report.html", "results.csv"
+OPERATIONS, KERNELS, TRACE = "operations.csv", "kernels.csv", "trace.json"
+RUN_FILES = (SUMMARY, OPERATIONS, KERNELS, TRACE, FINDINGS, PAGE)
 
 FORMAT_VERSION = 1
 """Of summary.json and the files beside it. A new key or column does not change it."""
@@ -36,12 +38,7 @@ def read_stored(path: Path) -> Row:
 
 
 def write_text(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_whole(path, text.encode(errors="backslashreplace"))
 
 
 def write_table(path: Path, rows: Sequence[Row], first_columns: Iterable[str]) -> None:

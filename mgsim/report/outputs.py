@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from mgsim.report import pages
-from mgsim.report.files import FINDINGS, FORMAT_VERSION, PAGE, RESULTS, SUMMARY, read_stored, write_table, write_text
+from mgsim.report import files, pages
+from mgsim.report.files import FORMAT_VERSION, read_stored, write_table, write_text
 from mgsim.report.findings import findings_of
-from mgsim.report.holdups import critical_path, time_by_cause
+from mgsim.report.holdups import CAUSES, critical_path, time_by_cause
 from mgsim.report.kernels import pooled_statistics
 from mgsim.report.lanes import lanes_of
 from mgsim.report.metrics import run_metrics, usage_of
@@ -39,22 +39,27 @@ def write_run(sim: Simulator, folder: str | os.PathLike[str], info: Mapping[str,
 
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    write_table(folder / "operations.csv", [operation_row(each) for each in sim.operations], OPERATION_COLUMNS)
-    write_table(folder / "kernels.csv", kernels, KERNEL_COLUMNS)
-    write_text(folder / "trace.json", trace_json(sim, lanes))
-    write_text(folder / FINDINGS, json.dumps(findings, separators=(",", ":"), default=str) + "\n")
-    write_text(folder / PAGE, pages.run_page(summary, findings))
-    write_text(folder / SUMMARY, json.dumps(summary, indent=2, default=str) + "\n")
+    write_table(folder / files.OPERATIONS, [operation_row(each) for each in sim.operations], OPERATION_COLUMNS)
+    write_table(folder / files.KERNELS, kernels, KERNEL_COLUMNS)
+    write_text(folder / files.TRACE, trace_json(sim, lanes))
+    write_text(folder / files.FINDINGS, json.dumps(findings, separators=(",", ":"), default=str) + "\n")
+    write_text(folder / files.PAGE, pages.run_page(summary, findings))
+    write_text(folder / files.SUMMARY, json.dumps(summary, indent=2, default=str) + "\n")
+
+
+def metric_names() -> list[str]:
+    """Those that every run has, as results.csv names them."""
+    return [*run_metrics([], [], []), *(f"critical_path_ns.{cause}" for cause in CAUSES)]
 
 
 def write_report(folder: str | os.PathLike[str], baseline: str | Iterable[str] = ()) -> Sweep:
     """Writes results.csv and report.html for all runs under a folder. `baseline` is one or more `KEY=VALUE`."""
     folder = Path(folder)
     sweep = read_sweep(folder, baseline)
-    write_table(folder / RESULTS, sweep.rows(), ())
-    if len(sweep.runs) == 1 and (folder / SUMMARY).is_file() and (folder / FINDINGS).is_file():
-        page = pages.run_page(read_stored(folder / SUMMARY), read_stored(folder / FINDINGS))
+    write_table(folder / files.RESULTS, sweep.rows(), ())
+    if len(sweep.runs) == 1 and (folder / files.SUMMARY).is_file() and (folder / files.FINDINGS).is_file():
+        page = pages.run_page(read_stored(folder / files.SUMMARY), read_stored(folder / files.FINDINGS))
     else:
         page = pages.sweep_page(sweep)
-    write_text(folder / PAGE, page)
+    write_text(folder / files.PAGE, page)
     return sweep

@@ -13,7 +13,8 @@ from rich.text import Text
 
 from mgsim.report.lanes import lanes_of
 from mgsim.report.metrics import makespan_ns
-from mgsim.report.wording import duration, printable, readable
+from mgsim.report.wording import duration, readable
+from mgsim.support.wording import printable
 from mgsim.system.operation import Operation
 from mgsim.system.simulator import Simulator
 

@@ -44,8 +44,3 @@ def number(value: object) -> str:
 def readable(name: str) -> str:
     """A C++ kernel's name as in its source. The CSV files keep the symbol."""
     return short_name(name) if name.startswith("_Z") else name
-
-
-def printable(text: str) -> str:
-    """Control characters in a name would act on a terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -10,6 +10,7 @@ import yaml
 
 from mgsim.errors import LimitError, Place, ScenarioError
 from mgsim.scenario import limits
+from mgsim.support.files import read_text
 
 _LONGEST_SHOWN_LINE = 200
 
@@ -50,13 +51,10 @@ class Node:
 
 def read_document(path: Path) -> Node:
     try:
-        with path.open("rb") as file:
-            data = file.read(limits.FILE_BYTES + 1)
+        text = read_text(path, limits.FILE_BYTES)
     except OSError as error:
         raise ScenarioError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > limits.FILE_BYTES:
-        raise LimitError(f"{path} is larger than the limit of {limits.FILE_BYTES >> 20} MB for a scenario")
-    return _Builder(data.decode("utf-8-sig", errors="replace").rstrip("\0"), str(path)).document()
+    return _Builder(text, str(path)).document()
 
 
 class _Builder:

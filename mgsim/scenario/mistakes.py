@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-import difflib
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 
 from mgsim.errors import Error, Place, ScenarioError
-
-_MOST_LISTED = 16
+from mgsim.support.wording import unknown_name
 
 
 def unknown(what: str, name: str, known: Iterable[str], place: Place | None = None) -> ScenarioError:
-    """An error that suggests the nearest known name, or else lists them."""
-    names = {option.lower(): option for option in known}
-    if near := difflib.get_close_matches(name[:100].lower(), names, n=1):
-        advice = f"did you mean '{names[near[0]]}'?"
-    else:
-        listed = list(names.values())
-        advice = f"known: {', '.join(listed[:_MOST_LISTED]) or 'none'}{', ...' * (len(listed) > _MOST_LISTED)}"
-    return ScenarioError(f"unknown {what} '{name[:100]}'; {advice}", place)
+    return ScenarioError(unknown_name(what, name, known), place)
 
 
 def placed(error: Error, place: Place, context: str = "") -> Error:
@@ -27,3 +19,11 @@ def placed(error: Error, place: Place, context: str = "") -> Error:
         error.message, error.place = error.message + context, place
         error.args = error.message, place
     return error
+
+
+@contextlib.contextmanager
+def at(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise placed(error, place) from None

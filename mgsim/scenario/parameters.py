@@ -1,4 +1,4 @@
-"""A scenario's parameters, and the machine that it asks for by default."""
+"""A scenario's parameters: their defaults, and the values that they take."""
 
 from __future__ import annotations
 
@@ -7,13 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mgsim.config.compose import MACHINE_KEYS
 from mgsim.errors import Error, Place, ScenarioError
 from mgsim.scenario.document import Node
 from mgsim.scenario.expressions import compile_expression
-from mgsim.scenario.mistakes import unknown
+from mgsim.scenario.mistakes import at, unknown
 from mgsim.scenario.scope import Scope, checked_name
-from mgsim.scenario.statements import at
 from mgsim.scenario.values import expected, integer, number
 
 PARAMETER_KEYS = {
@@ -24,8 +22,6 @@ PARAMETER_KEYS = {
     "description": "What the parameter means.",
 }
 _WORD = re.compile(r"(?!(true|false)$)[a-z_./][\w./-]*", re.IGNORECASE)
-_MACHINE_KEY = re.compile(r"(?:\+gpu@(?=gpus))?([a-z]\w*)(\.[a-z0-9]\w*)*")
-_MACHINE_VALUE = re.compile(r"[A-Za-z_][\w-]*|-?\d[\d_]*\.?\d*(e[+-]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -110,34 +106,3 @@ def _literal(node: Node) -> Any:
         raise ScenarioError(
             f"{error.message}. A default is a constant: quote text, and derive values in 'let'"
         ) from None
-
-
-def read_machine(node: Node) -> list[str]:
-    """As Hydra overrides. Only numbers and plain words pass, so that a file cannot name a program or Python code."""
-    overrides = []
-    for key, value in node.mapping().items():
-        with at(value.place):
-            if not is_machine_key(key):
-                raise unknown("key of the machine:", key, MACHINE_KEYS)
-            overrides.append(f"{key}={_machine_value(key, value)}")
-    return overrides
-
-
-def _machine_value(key: str, node: Node) -> str:
-    if isinstance(node.value, list):
-        return f"[{','.join(_machine_value(key, item) for item in node.value)}]"
-    if isinstance(node.value, dict):
-        raise ScenarioError(
-            f"write whole keys here, as on the command line: '{key}.{next(iter(node.value), 'x')}: ...'"
-        )
-    if not may_ask_for(key, node.value):
-        raise ScenarioError(f"a scenario cannot name paths or code; give {key}=... on the command line")
-    return node.value
-
-
-def is_machine_key(key: str) -> bool:
-    return (match := _MACHINE_KEY.fullmatch(key)) is not None and match[1] in MACHINE_KEYS
-
-
-def may_ask_for(key: str, value: str) -> bool:
-    return is_machine_key(key) and bool(_MACHINE_VALUE.fullmatch(value)) and not key.endswith(("path", "file", "dir"))

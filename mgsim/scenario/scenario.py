@@ -15,8 +15,9 @@ from mgsim.errors import Place, ScenarioError
 from mgsim.ptx import nvrtc
 from mgsim.scenario.document import Node, read_document
 from mgsim.scenario.expectations import EXPECTATIONS, Verdict, judge
+from mgsim.scenario.machine import read_machine
 from mgsim.scenario.mistakes import unknown
-from mgsim.scenario.parameters import Parameter, read_machine, read_parameters, values_of
+from mgsim.scenario.parameters import Parameter, read_parameters, values_of
 from mgsim.scenario.plan import Plan
 from mgsim.scenario.python import FailedAssertion, PythonFunction
 from mgsim.scenario.statements import Statement, read_assignments, read_statement, read_statements
@@ -55,8 +56,12 @@ class Scenario:
     path: Path
     description: str
     parameters: dict[str, Parameter]
-    machine: list[str]
-    """The Hydra overrides that it asks for."""
+    machine_places: dict[str, Place]
+
+    @property
+    def machine(self) -> list[str]:
+        """The Hydra overrides that it asks for."""
+        return list(self.machine_places)
 
     def run(self, sim: Simulator, parameters: Mapping[str, Any] | None = None, result: Result | None = None) -> Result:
         """Raises for a mistake or a fault. Expectations that do not hold are in the result."""
@@ -83,7 +88,7 @@ class YamlScenario(Scenario):
         self.path = path
         self.description = entries["description"].text().strip()
         self.parameters = read_parameters(entries["parameters"])
-        self.machine = read_machine(entries["machine"])
+        self.machine_places = read_machine(entries["machine"])
         self._let = read_assignments(entries["let"])
         self._steps: list[Statement] = []
         for section, definition in SECTIONS.items():
@@ -113,7 +118,7 @@ class PythonScenario(Scenario):
     def __init__(self, path: Path, name: str) -> None:
         if not path.is_file():
             raise ScenarioError(f"cannot read {path}: there is no such file")
-        self.path, self.machine, self._function = path, [], PythonFunction(path, name)
+        self.path, self.machine_places, self._function = path, {}, PythonFunction(path, name)
         self.description = self._function.description
         self.parameters = {key: Parameter(value) for key, value in self._function.defaults.items()}
         self._function.check_call(self._function.defaults)

@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import re
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -18,7 +18,7 @@ from mgsim.scenario import limits
 from mgsim.scenario.document import Node
 from mgsim.scenario.expressions import Evaluate, compile_expression
 from mgsim.scenario.keys import ANY, ARRAY, FLAG, REQUIRED, Kind, as_list
-from mgsim.scenario.mistakes import placed, unknown
+from mgsim.scenario.mistakes import at, placed, unknown
 from mgsim.scenario.scope import Scope, checked_name
 from mgsim.scenario.values import expected, integer
 
@@ -158,14 +158,6 @@ def _word(entries: dict[str, Node], vocabulary: Vocabulary, place: Place) -> str
     if first in ("let", "steps"):
         return first
     raise unknown("kind of step", first, [*vocabulary, "let", "steps", *MODIFIERS], entries[first].place)
-
-
-@contextlib.contextmanager
-def at(place: Place) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise placed(error, place) from None
 
 
 def _too_many_steps(place: Place | None = None) -> LimitError:

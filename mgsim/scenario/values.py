@@ -11,13 +11,13 @@ import numpy as np
 from mgsim.errors import LimitError, ScenarioError
 from mgsim.scenario import limits
 from mgsim.scenario.mistakes import unknown
+from mgsim.support.dtypes import NARROW_FLOATS, numpy_dtype
 
 Index = int | slice | tuple[int | slice, ...]
 NUMERIC = (int, float, np.ndarray, np.generic)
-_SMALL_FLOATS = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 DTYPES = (
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-    *("float16", "float32", "float64", "bool", *_SMALL_FLOATS),
+    *("float16", "float32", "float64", "bool", *NARROW_FLOATS),
 )
 
 
@@ -87,11 +87,7 @@ def shape_of(value: Any) -> tuple[int, ...]:
 def dtype_of(name: Any) -> np.dtype:
     if not isinstance(name, str) or name not in DTYPES:
         raise unknown("dtype", str(name), DTYPES)
-    if name not in _SMALL_FLOATS:
-        return np.dtype(name)
-    import ml_dtypes  # slow to import
-
-    return np.dtype(getattr(ml_dtypes, name))
+    return numpy_dtype(name)
 
 
 def check_size(shape: tuple[int, ...]) -> tuple[int, ...]:

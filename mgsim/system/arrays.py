@@ -9,6 +9,7 @@ import numpy as np
 
 from mgsim.core.memory import Allocation
 from mgsim.errors import UsageError
+from mgsim.support.dtypes import numpy_dtype
 from mgsim.system.observers import observed
 from mgsim.system.units import whole
 
@@ -21,7 +22,7 @@ GLANCE_BYTES = 256
 
 def checked_dtype(dtype: Any) -> np.dtype:
     try:
-        checked = np.dtype(dtype)
+        checked = numpy_dtype(dtype)
     except (TypeError, ValueError):
         raise UsageError(f"{dtype!r} is not a NumPy dtype") from None
     if dtype is None or checked.hasobject or not checked.isnative or not checked.itemsize or checked.subdtype:

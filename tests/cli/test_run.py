@@ -1,5 +1,6 @@
 import hashlib
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -61,7 +62,19 @@ def test_an_expectation_sets_the_exit_status(mgsim_command, summary):
         ("num_gpu=2", "did you mean 'num_gpus'"),
         ("num_gpus=1,2", "--multirun"),
         ("num_gpus=two", "num_gpus"),
-        ("num_gpus=${absent}", "absent"),
+        ("gpu.num_sms=${absent}", "gpu.num_sms: Interpolation key 'absent'"),
+        ("gpu=[h100,a100]", "gpu takes one name"),
+        ("gpu=4090", "unknown gpu '4090'"),
+        ("gpus.1.num_sms=4", "+gpu@gpus.1="),
+        ("--num_gpus 2", "without dashes"),
+        ("scenario_file=é.yaml", "\"scenario_file='é.yaml'\""),
+        ("scenario=overlap scenario_file=fill.yaml", "only one of them"),
+        ("objective=null", "objective must be"),
+        ("save_scenario=maybe", "save_scenario"),
+        ("-m num_gpus=range(0)", "has no values"),
+        ("-m num_gpus=range(1,2,0)", "has no values"),
+        ("-m num_gpus=range(1,1000) scenario.chunks=range(1,1000000000)", "limit of 100,000 jobs"),
+        ("-m hydra.sweep.dir=fill.yaml", "fill.yaml: File exists"),
         ("gpu=h1000", "known: a100"),
         ("gpu.num_sms=0", "gpu.num_sms must be"),
         ("overlap", "KEY=VALUE"),
@@ -72,7 +85,7 @@ def test_an_expectation_sets_the_exit_status(mgsim_command, summary):
 )
 def test_a_mistake_is_one_message(mgsim_command, arguments, cause):
     ran = mgsim_command(f"run {arguments}")
-    assert ran.status == 2 and ran.err.count("error: ") == 1 and cause in ran.err, ran.err
+    assert ran.status == 2 and len(re.findall("(?i)^error", ran.err, re.MULTILINE)) == 1 and cause in ran.err, ran.err
 
 
 @pytest.mark.parametrize(
@@ -130,10 +143,22 @@ def test_a_word_in_a_scenarios_machine_imports_nothing(mgsim_command, monkeypatc
     assert ran.status == 2 and "imported" in ran.err and not Path("ran").exists(), ran.err
 
 
-def test_an_unknown_key_in_a_scenarios_machine_is_named(mgsim_command):
-    Path("own.yaml").write_text("version: 1\nmachine: {gpu.num_sm: 5}\n")
-    message = "own.yaml: under 'machine': unknown key 'gpu.num_sm'; did you mean 'gpu.num_sms'?"
-    assert message in mgsim_command("run scenario_file=own.yaml").err
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("gpu.num_sm: 5", "unknown key 'gpu.num_sm'; did you mean 'gpu.num_sms'?"),
+        ("gpu.num_sms: 0", "gpu.num_sms must be from 1"),
+        ("topology: torus", "unknown topology 'torus'"),
+    ],
+)
+def test_a_mistake_in_a_scenarios_machine_has_its_line(mgsim_command, line, cause):
+    Path("own.yaml").write_text(f"version: 1\nmachine:\n  gpu: a100\n  {line}\n")
+    assert f"error: own.yaml:4: {cause}" in mgsim_command("run scenario_file=own.yaml").err
+
+
+def test_a_mistake_on_the_command_line_is_not_laid_to_the_scenario(mgsim_command):
+    Path("own.yaml").write_text("version: 1\nmachine: {gpu: a100, gpu.num_sms: 5}\n")
+    assert "error: gpu.num_sms must be" in mgsim_command("run scenario_file=own.yaml gpu.num_sms=0").err
 
 
 def test_the_command_line_overrides_a_scenarios_machine(mgsim_command):

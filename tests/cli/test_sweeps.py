@@ -91,10 +91,30 @@ def test_a_search_in_which_every_trial_fails_says_why_and_keeps_its_table(mgsim_
     assert Path("sweep/results.csv").is_file()
 
 
-@pytest.mark.parametrize("override", ["objective=[makespan_ns,cycles]", "hydra.sweeper.direction=[minimize,minimize]"])
-def test_a_search_needs_a_direction_for_each_objective_before_it_starts(mgsim_command, override):
+@pytest.mark.parametrize(
+    ("override", "cause"),
+    [
+        ("objective=[makespan_ns,cycles]", "a direction for each objective"),
+        ("hydra.sweeper.direction=[minimize,minimize]", "a direction for each objective"),
+        ("hydra.sweeper.direction=down", "minimize or maximize"),
+        ("objective=makespan", "did you mean 'makespan_ns'"),
+        ("objective=statistic.ipc", "did you mean 'statistics.ipc'"),
+    ],
+)
+def test_a_search_is_checked_before_it_starts(mgsim_command, override, cause):
     ran = mgsim_command(f"{SWEEP} hydra/sweeper=optuna scenario.n=choice(1,2) {override}")
-    assert ran.status == 2 and "a direction for each objective" in ran.err and not Path("sweep").exists()
+    assert ran.status == 2 and cause in ran.err and not Path("sweep").exists()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_search_stops_at_the_first_trial_that_lacks_its_objective(mgsim_command, searching):
+    ran = mgsim_command(f"{SWEEP} hydra/sweeper=optuna hydra.sweeper.n_jobs=1 scenario.n=1,2 objective=parameters.m")
+    assert ran.status == 2 and "did you mean 'parameters.n'" in ran.err and not Path("sweep/1").exists()
+
+
+def test_a_value_that_follows_a_swept_key_does_not_part_a_run_from_its_baseline(mgsim_command):
+    mgsim_command(f"{SWEEP} scenario.n=1,2 gpu.num_sms=${{scenario.n}}")
+    assert mgsim_command("report sweep --baseline scenario.n=1").out.count("from 1 of 1 runs") == 2
 
 
 def test_runs_left_by_a_longer_sweep_are_pointed_out(mgsim_command):

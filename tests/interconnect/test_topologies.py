@@ -107,14 +107,14 @@ def test_a_users_graph_may_differ_by_direction(tmp_path):
         ("kind: nvlink", "kind: wifi", "links.cable.kind must be one of"),
         ("    kind: nvlink\n", "", "links.cable.kind is required"),
         ("kind: nvlink", "knd: nvlink", "knd"),
-        (": 100", ": -1", "links.cable.bandwidth_gb_s must be more than 0"),
+        (": 100", ": -1", "links.cable.bandwidth_gb_s must be from 0.001"),
         ("bandwidth_gb_s: 100", "lanes: 19", "links.cable gives gpu0 more than the 18 NVLinks"),
         ("[gpu0, gpu1]", "[gpu0, cpu]", "links.cable is a second link"),
         ("    kind: nvlink", "   kind: nvlink", "mine.yaml:6"),
         ("cpu: cpu", "cpu: brain", "nodes.cpu must be one of"),
         ("{cpu: cpu}", "[cpu]", "mine.yaml"),
-        ("{cpu: cpu}", "{cpu: &a cpu, socket: *a}", "mine.yaml:1: a topology cannot have YAML aliases"),
-        (GRAPH, "", "mine.yaml:1: a topology is a mapping"),
+        (GRAPH, "text", "mine.yaml:1: expected 'key: value' lines"),
+        (GRAPH, "", "mine.yaml: links: no path leads"),
     ],
 )
 def test_a_mistake_in_a_graph_is_named_by_its_key_or_line(tmp_path, old, new, message):

@@ -185,7 +185,7 @@ def test_a_rare_long_loop_is_not_taken_for_the_rule(play):
 
 def test_a_file_past_the_limit_is_not_parsed(sim, write, monkeypatch):
     monkeypatch.setattr(limits, "FILE_BYTES", 1 << 20)
-    assert "limit of 1 MB" in refusal(write("#" * (1 << 20)), sim, mgsim.LimitError)
+    assert "limit of 1,048,576 bytes" in refusal(write("#" * (1 << 20)), sim, mgsim.LimitError)
 
 
 ODD_TOKENS = [

@@ -14,8 +14,9 @@ import yaml
 
 from mgsim.cache import digest
 from mgsim.errors import MgsimWarning
-from mgsim.scenario.parameters import may_ask_for
+from mgsim.scenario.machine import may_ask_for
 from mgsim.scenario.scenario import VERSION
+from mgsim.support.files import write_whole
 
 _MOST_INLINE_BYTES = 64
 _DESCRIPTION = "A recording. If its results depend on timing, replay it elsewhere with scenario.check_results=false."
@@ -52,12 +53,10 @@ class Archive:
             "steps": steps,
             "expect": [{"if": "check_results", "steps": [{"that": check} for check in checks]}],
         }
-        partial = self.path.with_name(f".{self.path.name}.partial")
         text = yaml.dump(
             scenario, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=1 << 30, allow_unicode=True
         )
-        partial.write_text(text, encoding="utf-8")
-        partial.replace(self.path)
+        write_whole(self.path, text.encode())
 
 
 class _Dumper(yaml.CSafeDumper):

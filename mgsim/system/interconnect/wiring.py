@@ -5,23 +5,20 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 from pathlib import Path
-from typing import cast
 
 import networkx as nx
-import yaml
 from omegaconf import OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from mgsim.config import MachineConfig
-from mgsim.config.checks import check
+from mgsim.config.conversion import converted
 from mgsim.config.links import LinksConfig
 from mgsim.config.topology import TopologyConfig
-from mgsim.errors import ConfigError, LimitError, Place
+from mgsim.config.yaml_files import MOST_BYTES, parse_mapping
+from mgsim.errors import ConfigError
+from mgsim.support.files import read_text
 from mgsim.system.interconnect.flows import GB_S, Channel
 from mgsim.system.interconnect.rules import Link, expand, gpu_index, node_kind
 from mgsim.system.interconnect.smi import read_matrix
-
-MAX_FILE_BYTES = 1 << 18
 
 
 def wire(config: MachineConfig) -> nx.DiGraph[str]:
@@ -115,44 +112,12 @@ def pcie_gb_s(ports: LinksConfig) -> float:
 def _read(config: MachineConfig) -> TopologyConfig:
     path = Path(str(config.topology.file))
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise LimitError(f"topology.file: {path} is larger than the limit of {MAX_FILE_BYTES} bytes")
-        text = path.read_text(encoding="utf-8-sig")
+        text = read_text(path, MOST_BYTES)
     except OSError as error:
         raise ConfigError(f"topology.file: cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"topology.file: {path} is not UTF-8 text") from None
     defaults = dataclasses.replace(
         config.topology, name=path.stem, max_gpus=None, gpus_forward=False, parameters={}, nodes={}, links={}
     )
-    text = text.rstrip("\0")
     if path.suffix.lower() in (".yaml", ".yml"):
-        return _read_graph(text, str(path), defaults)
+        return converted(defaults, OmegaConf.to_container(parse_mapping(text, str(path))), f"{path}: ")
     return read_matrix(text, str(path), defaults, config.gpu.links.nvlinks)
-
-
-def _read_graph(text: str, file: str, defaults: TopologyConfig) -> TopologyConfig:
-    try:
-        _check_shape(text, file)
-        topology = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(defaults), OmegaConf.create(text)))
-    except yaml.MarkedYAMLError as error:
-        raise ConfigError(
-            str(error.problem), Place(file, error.problem_mark.line + 1 if error.problem_mark else 1)
-        ) from None
-    except MissingMandatoryValue as error:
-        raise ConfigError(f"{file}: {error.full_key} is required") from None
-    except OmegaConfBaseException as error:
-        raise ConfigError(f"{file}: {error.full_key}: {str(error).splitlines()[0]}") from None
-    except (yaml.YAMLError, RecursionError, TypeError) as error:
-        raise ConfigError(f"{file}: {str(error).splitlines()[0]}") from None
-    check(topology, f"{file}: ")
-    return cast(TopologyConfig, topology)
-
-
-def _check_shape(text: str, file: str) -> None:
-    for event in yaml.parse(text):
-        if isinstance(event, yaml.AliasEvent):  # nested ones could expand without limit
-            place = Place(file, event.start_mark.line + 1 if event.start_mark else 1)
-            raise ConfigError("a topology cannot have YAML aliases: repeat a link with {i} and {j}", place)
-    if not isinstance(yaml.compose(text), yaml.MappingNode):
-        raise ConfigError("a topology is a mapping with the keys nodes and links", Place(file, 1))

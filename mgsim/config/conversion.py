@@ -1,0 +1,76 @@
+"""Turns plain values into a dataclass of configuration, or refuses the first key at fault by its full name."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+from typing import Any, get_args, get_origin, get_type_hints
+
+from omegaconf import MISSING, DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from mgsim.config.checks import check
+from mgsim.errors import ConfigError
+from mgsim.support.wording import unknown_name
+
+_type_hints = functools.cache(get_type_hints)
+
+
+def resolved(composed: DictConfig, keys: Iterable[str]) -> dict[str, Any]:
+    """Those of the keys that are there, with their interpolations replaced."""
+    values = {}
+    for key in keys:
+        try:
+            if key in composed:
+                value = composed[key]
+                values[key] = OmegaConf.to_object(value) if OmegaConf.is_config(value) else value
+        except OmegaConfBaseException as error:
+            error.full_key = error.full_key or key
+            raise ConfigError(explained(error)) from None
+    return values
+
+
+def converted(defaults: Any, values: Any, prefix: str = "") -> Any:
+    """`defaults` is a dataclass, or an instance of one. `prefix` goes before the key in messages."""
+    schema = OmegaConf.structured(defaults)
+    try:
+        _check_shape(OmegaConf.get_type(schema), values, "")
+        section = OmegaConf.to_object(OmegaConf.merge(schema, values))
+        check(section)
+    except OmegaConfBaseException as error:
+        raise ConfigError(prefix + explained(error)) from None
+    except ConfigError as error:
+        raise ConfigError(prefix + error.message) from None
+    return section
+
+
+def explained(error: OmegaConfBaseException) -> str:
+    problem = str(error).splitlines()[0]
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key} is required"
+    if "value 'None'" in problem:
+        return f"{error.full_key} is required, and cannot be null"
+    return f"{error.full_key}: {problem}" if error.full_key else problem
+
+
+def _check_shape(kind: Any, value: Any, key: str) -> None:
+    """OmegaConf words these mistakes in terms of its own classes, and lets some pass."""
+    if isinstance(value, str) and (value == MISSING or "${" in value):
+        return
+    if dataclasses.is_dataclass(kind) or get_origin(kind) is dict:
+        if not isinstance(value, dict):
+            raise ConfigError(f"{key} holds keys of its own, as in {key}.NAME, so it cannot be {value!r}")
+        kinds = dict.fromkeys(value, get_args(kind)[1]) if get_origin(kind) else _type_hints(kind)
+        start = key and f"{key}."
+        for name, item in value.items():
+            if name not in kinds:
+                raise ConfigError(unknown_name(f"key of {key}:" if key else "key", str(name), kinds))
+            _check_shape(kinds[name], item, f"{start}{name}")
+    elif get_origin(kind) is list:
+        if not isinstance(value, list):
+            raise ConfigError(f"{key} must be a list, as in [A,B], not {value!r}")
+        for index, item in enumerate(value):
+            _check_shape(get_args(kind)[0], item, f"{key}[{index}]")
+    elif isinstance(value, dict | list):
+        raise ConfigError(f"{key} must be a single value, not {value!r}")

@@ -1,0 +1,86 @@
+"""Where configuration files are, and how Hydra reads them."""
+
+from __future__ import annotations
+
+import functools
+import os
+import pickle
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from hydra._internal.config_repository import ConfigRepository
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
+from hydra.plugins.config_source import ConfigResult
+
+from mgsim.cache import PACKAGE
+from mgsim.config import yaml_files
+from mgsim.errors import ConfigError, MgsimWarning
+from mgsim.support.files import read_text
+
+CONF_DIR = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
+
+
+def user_folders(conf_dir: str | os.PathLike[str] | None = None) -> tuple[Path, ...]:
+    """The given folder, and `./conf` if there is one."""
+    if conf_dir is not None and not Path(conf_dir).is_dir():
+        raise ConfigError(f"the configuration folder {conf_dir} does not exist")
+    folders = (Path(folder).resolve() for folder in (conf_dir, "conf") if folder is not None and Path(folder).is_dir())
+    return tuple(folder for folder in dict.fromkeys(folders) if folder != CONF_DIR.resolve())
+
+
+def search_path(folders: Sequence[Path]) -> ConfigSearchPath:
+    """The package's files come first, so a user's folder adds names and changes none."""
+    path = create_config_search_path(str(CONF_DIR))
+    for folder in folders:
+        path.prepend("user", f"file://{folder}", SearchPathQuery(provider="schema"))
+        _warn_of_hidden_files(folder)
+    return path
+
+
+def _warn_of_hidden_files(folder: Path) -> None:
+    for file in sorted(folder.glob("*/**/*.yaml")):
+        ours = CONF_DIR / file.relative_to(folder)
+        if ours.is_file() and ours.read_bytes() != file.read_bytes():
+            message = f"{file} is not used, because mgsim has a file of that name: give yours another"
+            warnings.warn(message, MgsimWarning, stacklevel=1)
+
+
+class Memo:
+    """Makes each value once, and hands out copies. Unpickling is many times faster than OmegaConf's own copying."""
+
+    def __init__(self) -> None:
+        self._pickles: dict[Any, bytes] = {}
+
+    def get(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self._pickles:
+            self._pickles[key] = pickle.dumps(make())
+        return pickle.loads(self._pickles[key])
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self  # Hydra copies the repository for each composition
+
+
+class _Folder(FileConfigSource):
+    """Hydra's own overlooks a `# @package` line behind a byte-order mark, and with it the whole file."""
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        file = Path(self.path, self._normalize_file_name(config_path))
+        text = read_text(file, yaml_files.MOST_BYTES)
+        values = yaml_files.parse_mapping(text, str(file))
+        return ConfigResult(self.provider, self.full_path(), values, self._get_header_dict(text))
+
+
+class Repository(ConfigRepository):
+    """Reads each file once."""
+
+    def initialize_sources(self, config_search_path: ConfigSearchPath) -> None:
+        super().initialize_sources(config_search_path)
+        self.sources = [_Folder(each.provider, each.path) if each.scheme() == "file" else each for each in self.sources]
+        self._files = Memo()
+
+    def load_config(self, config_path: str) -> ConfigResult | None:
+        return self._files.get(config_path, functools.partial(super().load_config, config_path))

@@ -1,0 +1,51 @@
+"""Reads a YAML file of configuration, within limits that keep any file quick."""
+
+from __future__ import annotations
+
+from typing import cast
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from mgsim.errors import ConfigError, LimitError, Place
+
+MOST_BYTES = 1 << 18
+MOST_NESTING = 32
+MOST_VALUES = 100_000
+"""With aliases expanded."""
+
+
+def parse_mapping(text: str, file: str) -> DictConfig:
+    try:
+        _check_events(text, file)
+        return cast(DictConfig, OmegaConf.create(text))
+    except yaml.MarkedYAMLError as error:
+        raise ConfigError(f"this is not valid YAML: {error.problem}", _place(file, error.problem_mark)) from None
+    except (yaml.YAMLError, OmegaConfBaseException, RecursionError, TypeError, ValueError) as error:
+        raise ConfigError(f"{file}: {str(error).splitlines()[0]}") from None
+
+
+def _check_events(text: str, file: str) -> None:
+    values = 0
+    open_collections: list[tuple[str | None, int]] = []
+    anchored: dict[str | None, int] = {}
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        if isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = open_collections.pop()
+            anchored[anchor] = values - before
+        elif isinstance(event, yaml.NodeEvent):
+            place = _place(file, event.start_mark)
+            if not open_collections and not isinstance(event, yaml.MappingStartEvent):
+                raise ConfigError("expected 'key: value' lines", place)
+            if isinstance(event, yaml.CollectionStartEvent):
+                open_collections.append((event.anchor, values))
+            values += anchored.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+            if len(open_collections) > MOST_NESTING:
+                raise LimitError(f"nested more deeply than the limit of {MOST_NESTING} levels", place)
+            if values > MOST_VALUES:
+                raise LimitError(f"the file expands to more than the limit of {MOST_VALUES:,} values", place)
+
+
+def _place(file: str, mark: object) -> Place:
+    return Place(file, getattr(mark, "line", 0) + 1)
