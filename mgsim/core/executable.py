@@ -41,20 +41,28 @@ class Executable:
         self.uses_reserved_shared = any(
             name.startswith("%reserved_smem") for op in program.operations for name in op.form.special_registers
         )
-        self.local_bytes = self._local_bytes()
-        self.stack_bytes = self.local_bytes if program.stack_is_unbounded else program.stack_bytes
+        self._check_local_bytes()
         self.constants = ConstantPool(self._address_of, parameters.offsets)
         self._nowhere = Region()
         self.ops = self._decode()
         self.span_starts = np.array([span.first for span in program.spans], np.intp)
         self.span_lengths = np.array([len(span.instructions) for span in program.spans], np.int64)
 
-    def _local_bytes(self) -> int:
+    @property
+    def local_bytes(self) -> int:
+        """Follows the configuration, since a CUDA program can enlarge the stack between two launches."""
+        growth = self.program.stack_is_unbounded * self.module.config.execution.stack_bytes
+        return round_up(self.program.stack_bytes + growth, STACK_UNIT_BYTES)
+
+    @property
+    def stack_bytes(self) -> int:
+        return self.local_bytes if self.program.stack_is_unbounded else self.program.stack_bytes
+
+    def _check_local_bytes(self) -> None:
         config, needed = self.module.config, self.program.stack_bytes
         if needed > (most := config.gpu.limits.local_bytes_per_thread):
             problem = f"{self.function.name} needs {needed} bytes of local memory for each thread; the limit is {most}"
             raise LimitError(problem, self.program.module.place(self.function.line))
-        return round_up(needed + self.program.stack_is_unbounded * config.execution.stack_bytes, STACK_UNIT_BYTES)
 
     def _address_of(self, base: Any) -> int:
         if isinstance(base, ptx.Label):

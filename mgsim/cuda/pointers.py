@@ -17,6 +17,7 @@ Kind = Literal["device", "variable", "pinned", "registered", "managed"]
 Shape = tuple[int, ...]
 ON_HOST = ("pinned", "registered")
 NULL_PAGE_BYTES = 4096
+END_OF_ADDRESSES = 1 << 57
 
 
 @dataclass(eq=False)
@@ -29,7 +30,7 @@ class Block:
     flags: int = 0
     pool: Any = None
     is_permanent: bool = False
-    """A graph's allocation, which must outlast its own free nodes."""
+    """A managed variable; or a graph's allocation, which must outlast its own free nodes."""
     is_mapped: bool = False
 
 
@@ -39,7 +40,9 @@ class Pointers:
         self.blocks: dict[int, Block] = {}
         self._starts: list[int] = []
         self._end_of_simulated = FIRST_ADDRESS
-        self.has_managed = self.has_mapped = False
+        self.has_managed = False
+        self.has_mapped = False
+        """Whether there is memory in which the host can see what the GPUs write, without making a call."""
 
     def add(self, array: Any, kind: Kind, device: Device, flags: int = 0) -> Block:
         start = array.ptr if isinstance(array, DeviceArray) else array.ctypes.data
@@ -48,6 +51,7 @@ class Pointers:
         if kind != "registered":
             self._end_of_simulated = max(self._end_of_simulated, start + 2 * array.nbytes)
         self.has_managed |= kind == "managed"
+        self.has_mapped |= kind != "device"
         return block
 
     def remove(self, block: Block) -> None:
@@ -71,7 +75,7 @@ class Pointers:
     def device_pointer(self, block: Block, pointer: int) -> int:
         if block.kind not in ON_HOST:
             return pointer
-        block.is_mapped = self.has_mapped = True
+        block.is_mapped = True
         return self._sim.device_pointer(block.array) + pointer - block.start
 
     def map_if_pinned(self, word: int) -> None:
@@ -89,12 +93,14 @@ class Pointers:
     ) -> Any:
         """A device array, or a NumPy array. Managed memory counts as `device`'s."""
         block, itemsize = self.find(pointer), np.dtype(dtype).itemsize
+        require(max(strides or (0,)) < END_OF_ADDRESSES)
         if strides is None:
             extent = math.prod(shape) * itemsize
         else:
             extent = itemsize + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
         if block is None:
-            require(pointer >= NULL_PAGE_BYTES and not FIRST_ADDRESS <= pointer < self._end_of_simulated)
+            require(pointer >= NULL_PAGE_BYTES and pointer + extent < END_OF_ADDRESSES)
+            require(not FIRST_ADDRESS <= pointer < self._end_of_simulated)
         else:
             require(pointer + extent <= block.start + block.array.nbytes)
         if block is None or block.kind in ON_HOST:

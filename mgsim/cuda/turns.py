@@ -25,6 +25,7 @@ class Turns:
         self._lock, self._patience_s = threading.Condition(), patience_s
         self._threads: set[int] = set()
         self._queued: list[None] = []
+        """An item for each thread that waits for the lock. Unlike a number, a list needs no lock of its own."""
         self._can_break_off = False
         self.calls = 0
         self.expects_threads = False

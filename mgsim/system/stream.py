@@ -121,7 +121,8 @@ class Stream:
             within = self._issue(DeviceCopy(self, name, destination, source), costs.device_copy_ns)
             return self._note_visit(within, source)
         copy = LinkCopy(self, name, destination, source)
-        blocks = destination.pageable or source.owner == destination.owner
+        # An earlier node of a graph may be about to write the source, so that cannot be staged.
+        blocks = destination.pageable or source.owner == destination.owner or (source.pageable and self._host.in_graph)
         if blocks:
             self._host.require_blocking()
         elif source.pageable:

@@ -7,6 +7,7 @@
 
 volatile int called;
 void callback(void *unused) { called = 1; }
+void slow_callback(void *unused) { usleep(500000); }
 
 int main(int count, char **args) {
   int number = 0, gpus;
@@ -31,6 +32,14 @@ int main(int count, char **args) {
   }
   if (!strcmp(args[1], "abort")) abort();
   if (!strcmp(args[1], "callback")) cudaLaunchHostFunc(0, callback, NULL);
+  if (!strcmp(args[1], "slow_callback")) return cudaLaunchHostFunc(0, slow_callback, NULL);
+  if (!strcmp(args[1], "copy")) {
+    volatile int *pinned;
+    cudaMallocHost((void **)&pinned, 4), cudaMemset(device, 1, 4);
+    cudaMemcpyAsync((void *)pinned, device, 4, cudaMemcpyDeviceToHost, 0);
+    while (!*pinned) usleep(1000);
+    return 0;
+  }
   fflush(stdout);
   while (!called) usleep(1000);
 }

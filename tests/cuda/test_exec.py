@@ -39,8 +39,15 @@ def test_jobs_of_a_sweep_each_read_the_input_and_only_simulated_time_counts_unle
     assert float(lines[0].split()[-1]) < 0.1 < float(lines[2].split()[-1])
 
 
-def test_a_program_that_waits_for_a_callback_by_itself_is_not_left_hanging(shop, program):
-    assert shop.run(program, "patience_s=0.1", args=["callback"], input="").status == 0
+@pytest.mark.parametrize("awaited", ["callback", "copy"])
+def test_a_program_that_waits_by_its_own_means_is_not_left_hanging(shop, program, awaited):
+    assert shop.run(program, "patience_s=0.1", args=[awaited], input="").status == 0
+
+
+@pytest.mark.slow
+def test_a_callback_that_may_be_waiting_for_the_program_is_pointed_out(shop, program):
+    run = shop.run(program, "patience_s=0.1", args=["slow_callback"], input="")
+    assert run.status == 0 and "a callback has not returned" in run.stderr
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import pytest
 from mgsim.cli import main
 
 PROGRAMS = Path(__file__).parent / "programs"
-ALWAYS = {"errors", "graphs", "collectives"}
+ALWAYS = {"errors", "graphs", "collectives", "late_and_large"}
 NAMES = [
     pytest.param(path.stem, marks=() if path.stem in ALWAYS else pytest.mark.slow)
     for path in sorted(PROGRAMS.glob("*.cu"))

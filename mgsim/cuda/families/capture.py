@@ -6,7 +6,7 @@ import itertools
 from typing import Any
 
 from mgsim.cuda.calls import Pointer, Refusal, call, require, store, store_if_asked
-from mgsim.cuda.families.graphs import handles_of, new_graph, nodes_at
+from mgsim.cuda.families.graphs import graph_at, handles_of, new_graph, nodes_at
 from mgsim.cuda.runtime import Runtime
 from mgsim.cuda.work import Capture, Graph, Node, Queue
 
@@ -35,7 +35,7 @@ def cudaStreamBeginCapture(rt: Runtime, stream: int, _mode: int) -> None:
 def cudaStreamBeginCaptureToGraph(
     rt: Runtime, stream: int, graph: int, after: Pointer, _edge_data: Pointer, count: int, _mode: int
 ) -> None:
-    _begin(rt, stream, rt.get(graph, Graph, "cudaErrorInvalidValue"), nodes_at(rt, after, count))
+    _begin(rt, stream, graph_at(rt, graph), nodes_at(rt, after, count))
 
 
 @call()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,13 +28,18 @@ def copy_work(rt: Runtime, device: Device, destination: Any, source: Any, kind: 
     ):
         require(kind not in kinds or isinstance(side, DeviceArray) or rt.sim.is_pinned(side))
     managed = rt.pointers.managed_under(destination, source)
+    return work_on("Memcpy", device, managed, lambda stream: stream.copy(destination, source))
+
+
+def work_on(node_type: str, device: Device, managed: list[np.ndarray], then: Callable[[Stream], Operation]) -> Work:
+    """The managed memory that it involves first comes to the device."""
 
     def issue(stream: Stream) -> Operation:
         for pages in managed:
             stream.prefetch(pages, device)
-        return stream.copy(destination, source)
+        return then(stream)
 
-    return Work("Memcpy", device, issue)
+    return Work(node_type, device, issue)
 
 
 def queue_of(rt: Runtime, stream: int) -> Queue:

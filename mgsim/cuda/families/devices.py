@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mgsim import Device
+from mgsim import DeadlockError, Device, KernelFault
 from mgsim.cuda.calls import Pointer, call, require, store, store_if_asked
 from mgsim.cuda.families.memory import release
 from mgsim.cuda.families.registration import Registry
@@ -57,18 +57,29 @@ def cudaDeviceSynchronize(rt: Runtime) -> None:
     rt.wait(rt.device)
 
 
+def _outlast_faults(rt: Runtime, device: Device) -> None:
+    """Kernels in other streams may have failed too, and no call has waited for them."""
+    while True:
+        try:
+            return rt.wait(device)
+        except (KernelFault, DeadlockError) as error:
+            if error.place is None:  # not within a kernel, so it will never end
+                raise
+            rt.complain(str(error))
+
+
 @call("cudaThreadExit", needs_gpu=False)
 def cudaDeviceReset(rt: Runtime) -> None:
     device, settings = rt.device, rt.part(Settings)
-    if not rt.sticky_error:
-        rt.wait(device)
+    if rt.sticky_error:
+        _outlast_faults(rt, device)
+    rt.wait(device)
     rt.sticky_error, rt.thread.last_error = "", 0
     for block in list(rt.pointers.blocks.values()):
         if block.device is device and not block.is_permanent:
             release(rt, block)
     for binary in rt.part(Registry).binaries:
-        if not binary.managed:
-            binary.modules.pop(device, None)
+        binary.reset(device)
     for pair in sorted((pair for pair in settings.peers if device in pair), key=repr):
         _disable_peer_access(rt, *pair)
     settings.values = {key: value for key, value in settings.values.items() if key[0] is not device}
@@ -100,7 +111,7 @@ def cudaDeviceGetLimit(rt: Runtime, value: Pointer, limit: int) -> None:
 
 @call("cudaThreadSetLimit")
 def cudaDeviceSetLimit(rt: Runtime, limit: int, value: int) -> None:
-    """The stack's and the heap's size are the machine's, and count for kernels that have not been used yet."""
+    """The stack's and the heap's size are the machine's, so they hold for every GPU."""
     name = _limit_name(rt, limit)
     execution = rt.sim.config.execution
     if name == "StackSize":

@@ -4,17 +4,33 @@ from __future__ import annotations
 
 import numpy as np
 
-from mgsim import Device
+from mgsim import Device, Event
 from mgsim.cuda.calls import Pointer, Refusal, call, require, store
 from mgsim.cuda.families.properties import PITCH_ALIGNMENT
-from mgsim.cuda.pointers import ON_HOST, Block
+from mgsim.cuda.pointers import END_OF_ADDRESSES, ON_HOST, Block
 from mgsim.cuda.runtime import Runtime
 from mgsim.sizes import round_up
 
 NO_DEVICE = -2
 
 
+class PendingFrees(dict[Block, Event]):
+    """Those of cudaFreeAsync, each with the point of its stream at which it takes effect."""
+
+
+def free_what_is_due(rt: Runtime) -> None:
+    for block, event in list(rt.part(PendingFrees).items()):
+        if event.operation and event.operation.finished:
+            release(rt, block, wait=False)
+
+
 def allocate(rt: Runtime, nbytes: int, device: Device) -> Block:
+    """A GPU would use a block again in stream order. Addresses are never used twice here, so this waits for room."""
+    free_what_is_due(rt)
+    for block, event in list(rt.part(PendingFrees).items()):
+        if nbytes > device.free_bytes and block.device is device:
+            rt.wait(event)
+            free_what_is_due(rt)
     return rt.pointers.add(device.empty(nbytes, np.uint8, name="device memory"), "device", device)
 
 
@@ -28,6 +44,14 @@ def release(rt: Runtime, block: Block, wait: bool = True) -> None:
         rt.catch_up()
         (rt.sim.free_managed if block.kind == "managed" else rt.sim.free_pinned)(block.array)
     rt.pointers.remove(block)
+    rt.part(PendingFrees).pop(block, None)
+    leave_pool(block)
+
+
+def leave_pool(block: Block) -> None:
+    if block.pool:
+        block.pool.count(-block.array.nbytes)
+        block.pool = None
 
 
 @call()
@@ -36,23 +60,39 @@ def cudaMalloc(rt: Runtime, pointer: Pointer, nbytes: int) -> None:
     pointer[0] = nbytes and allocate(rt, nbytes, rt.device).start
 
 
+def _pitch_for(width: int) -> int:
+    require(width < END_OF_ADDRESSES, "cudaErrorMemoryAllocation")
+    return round_up(width, PITCH_ALIGNMENT)
+
+
 @call()
 def cudaMallocPitch(rt: Runtime, pointer: Pointer, pitch: Pointer, width: int, height: int) -> None:
-    store(pitch, round_up(width, PITCH_ALIGNMENT))
+    store(pitch, _pitch_for(width))
     cudaMalloc(rt, pointer, pitch[0] * height)
 
 
 @call()
 def cudaMalloc3D(rt: Runtime, pitched: Pointer, extent: Pointer) -> None:
     require(pitched)
-    pitched.pitch, pitched.xsize, pitched.ysize = round_up(extent.width, PITCH_ALIGNMENT), extent.width, extent.height
+    pitched.pitch, pitched.xsize, pitched.ysize = _pitch_for(extent.width), extent.width, extent.height
     cudaMalloc(rt, rt.ffi.addressof(pitched, "ptr"), pitched.pitch * extent.height * extent.depth)
 
 
 @call()
 def cudaFree(rt: Runtime, pointer: int) -> None:
-    if pointer and not (block := rt.pointers.starting_at(pointer, "device", "managed")).is_permanent:
+    if not pointer:
+        return
+    block = rt.pointers.starting_at(pointer, "device", "managed")
+    require(block not in rt.part(PendingFrees) and not (block.is_permanent and block.kind == "managed"))
+    if not block.is_permanent:
         release(rt, block)
+
+
+@call()
+def cudaMemGetInfo(rt: Runtime, free: Pointer, total: Pointer) -> None:
+    free_what_is_due(rt)
+    store(free, rt.device.free_bytes)
+    store(total, rt.device.config.memory_bytes)
 
 
 @call("cudaMallocHost")
@@ -71,7 +111,7 @@ def cudaFreeHost(rt: Runtime, pointer: int) -> None:
 
 @call()
 def cudaHostRegister(rt: Runtime, pointer: int, nbytes: int, flags: int) -> None:
-    require(pointer and nbytes)
+    require(pointer and nbytes and pointer + nbytes < END_OF_ADDRESSES)
     blocks = rt.pointers.blocks.values()
     overlaps = any(block.start < pointer + nbytes and pointer < block.start + block.array.nbytes for block in blocks)
     require(not overlaps, "cudaErrorHostMemoryAlreadyRegistered")

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mgsim import Device, DeviceArray, Operation, Stream
+from mgsim import Device, DeviceArray
 from mgsim.cuda.calls import Pointer, call, require
-from mgsim.cuda.families.copies import BLOCKING, DEFAULT, copy_work, pitched, queue_of
+from mgsim.cuda.families.copies import BLOCKING, DEFAULT, copy_work, pitched, queue_of, work_on
 from mgsim.cuda.runtime import Runtime
 from mgsim.cuda.work import Work
 
@@ -19,14 +19,7 @@ def memset_work(rt: Runtime, device: Device, view: Any, pattern: bytes) -> Work:
     if not isinstance(view, DeviceArray) or len(set(pattern)) > 1:
         values = np.tile(np.frombuffer(pattern, np.uint8), view.nbytes // len(pattern))
         return Work("Memset", device, copy_work(rt, device, view, values, DEFAULT).issue)
-    managed = rt.pointers.managed_under(view)
-
-    def issue(stream: Stream) -> Operation:
-        for pages in managed:
-            stream.prefetch(pages, device)
-        return stream.memset(view, pattern[0])
-
-    return Work("Memset", device, issue)
+    return work_on("Memset", device, rt.pointers.managed_under(view), lambda stream: stream.memset(view, pattern[0]))
 
 
 def _memset(rt: Runtime, view: Any, value: int, stream: int) -> None:

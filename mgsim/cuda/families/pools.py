@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from mgsim import Device, Event
+from mgsim import Device
 from mgsim.cuda.calls import Pointer, call, require, store, unsupported
-from mgsim.cuda.families.memory import allocate, release
-from mgsim.cuda.pointers import Block
+from mgsim.cuda.families.memory import PendingFrees, allocate, free_what_is_due, leave_pool
 from mgsim.cuda.runtime import Runtime
 from mgsim.cuda.work import Work
 
@@ -30,7 +29,6 @@ class Pools:
     def __init__(self) -> None:
         self.defaults: dict[Device, int] = {}
         self.current: dict[Device, int] = {}
-        self.to_free: dict[Block, Event] = {}
 
 
 def _default_pool(rt: Runtime, device: Device) -> int:
@@ -44,24 +42,20 @@ def _current_pool(rt: Runtime, device: Device) -> int:
     return rt.part(Pools).current.get(device) or _default_pool(rt, device)
 
 
-def free_what_is_due(rt: Runtime) -> None:
-    to_free = rt.part(Pools).to_free
-    for block, event in list(to_free.items()):
-        if event.operation and event.operation.finished:
-            del to_free[block]
-            if rt.pointers.blocks.get(block.start) is block:
-                release(rt, block, wait=False)
+def _pool_at(rt: Runtime, handle: int) -> Pool:
+    return rt.get(handle, Pool, "cudaErrorInvalidValue")
 
 
 @call()
 def cudaMallocFromPoolAsync(rt: Runtime, pointer: Pointer, nbytes: int, handle: int, stream: int) -> None:
-    pool, queue = rt.get(handle, Pool, "cudaErrorInvalidValue"), rt.queue(stream)
+    pool, queue = _pool_at(rt, handle), rt.queue(stream)
     store(pointer, 0)
     if nbytes:
-        free_what_is_due(rt)
         block = allocate(rt, nbytes, pool.device)
-        pointer[0], block.pool, block.is_permanent = block.start, pool, rt.is_captured(queue)
-        pool.count(0 if block.is_permanent else nbytes)
+        pointer[0], block.is_permanent = block.start, rt.is_captured(queue)
+        if not block.is_permanent:
+            block.pool = pool
+            pool.count(nbytes)
         rt.submit(queue, Work("MemAlloc", queue.stream.device))
 
 
@@ -74,13 +68,12 @@ def cudaMallocAsync(rt: Runtime, pointer: Pointer, nbytes: int, stream: int) -> 
 def cudaFreeAsync(rt: Runtime, pointer: int, stream: int) -> None:
     if not pointer:
         return
-    block, queue, to_free = rt.pointers.starting_at(pointer, "device"), rt.queue(stream), rt.part(Pools).to_free
-    require(block not in to_free and (block.is_permanent or not rt.is_captured(queue)))
+    block, queue, pending = rt.pointers.starting_at(pointer, "device"), rt.queue(stream), rt.part(PendingFrees)
+    require(block not in pending and (block.is_permanent or not rt.is_captured(queue)))
     rt.submit(queue, Work("MemFree", queue.stream.device))
     if not block.is_permanent:
-        to_free[block] = queue.stream.record()
-        if block.pool:
-            block.pool.count(-block.array.nbytes)
+        pending[block] = queue.stream.record()
+        leave_pool(block)
 
 
 @call()
@@ -95,7 +88,7 @@ def cudaDeviceGetMemPool(rt: Runtime, pool: Pointer, index: int) -> None:
 
 @call()
 def cudaDeviceSetMemPool(rt: Runtime, index: int, handle: int) -> None:
-    require(rt.get(handle, Pool, "cudaErrorInvalidValue").device is rt.device_at(index))
+    require(_pool_at(rt, handle).device is rt.device_at(index))
     rt.part(Pools).current[rt.device_at(index)] = handle
 
 
@@ -109,7 +102,7 @@ def cudaMemPoolCreate(rt: Runtime, pool: Pointer, properties: Pointer) -> None:
 
 @call()
 def cudaMemPoolDestroy(rt: Runtime, handle: int) -> None:
-    device, pools = rt.get(handle, Pool, "cudaErrorInvalidValue").device, rt.part(Pools)
+    device, pools = _pool_at(rt, handle).device, rt.part(Pools)
     require(handle != pools.defaults.get(device))
     if pools.current.get(device) == handle:
         del pools.current[device]
@@ -118,7 +111,7 @@ def cudaMemPoolDestroy(rt: Runtime, handle: int) -> None:
 
 @call()
 def cudaMemPoolTrimTo(rt: Runtime, handle: int, _nbytes: int) -> None:
-    rt.get(handle, Pool, "cudaErrorInvalidValue")
+    _pool_at(rt, handle)
     free_what_is_due(rt)
 
 
@@ -134,10 +127,10 @@ def _attribute(rt: Runtime, attribute: int, value: int) -> tuple[str, Pointer]:
 def cudaMemPoolSetAttribute(rt: Runtime, handle: int, attribute: int, value: int) -> None:
     name, pointer = _attribute(rt, attribute, value)
     require(not name.endswith("Current"))
-    rt.get(handle, Pool, "cudaErrorInvalidValue").figures[name] = pointer[0]
+    _pool_at(rt, handle).figures[name] = pointer[0]
 
 
 @call()
 def cudaMemPoolGetAttribute(rt: Runtime, handle: int, attribute: int, value: int) -> None:
     name, pointer = _attribute(rt, attribute, value)
-    pointer[0] = rt.get(handle, Pool, "cudaErrorInvalidValue").figures.get(name, int("Reuse" in name))
+    pointer[0] = _pool_at(rt, handle).figures.get(name, int("Reuse" in name))

@@ -126,9 +126,3 @@ def cudaDeviceGetPCIBusId(rt: Runtime, text: Pointer, size: int, index: int) -> 
     require(text and size > 0)
     data = f"0000:{rt.device_at(index).index:02X}:00.0".encode()[: size - 1] + b"\0"
     rt.ffi.memmove(text, data, len(data))
-
-
-@call()
-def cudaMemGetInfo(rt: Runtime, free: Pointer, total: Pointer) -> None:
-    store(free, rt.device.free_bytes)
-    store(total, rt.device.config.memory_bytes)

@@ -40,12 +40,21 @@ class Binary:
             try:
                 # Each load gives managed variables their first values, so all loads come before any use.
                 for each in self.devices if self.managed else [device]:
-                    self.modules[each] = each.load_image(self._image(), self.name, managed=self.managed)
+                    if each not in self.modules:
+                        self.modules[each] = each.load_image(self._image(), self.name, managed=self.managed)
             except PtxError as error:
                 if error.place:
                     raise
                 raise Refusal("cudaErrorNoKernelImageForDevice", str(error)) from None
         return self.modules[device]
+
+    def reset(self, device: Device) -> None:
+        """Its variables on that GPU get their first values again. Managed ones are every GPU's, and keep theirs."""
+        if self.modules.pop(device, None) and self.managed:
+            kept = {name: array.copy() for name, array in self.managed.items()}
+            self.on(device)
+            for name, values in kept.items():
+                self.managed[name][:] = values
 
     def _image(self) -> bytes:
         _, version, data, inputs = _WRAPPER.unpack(ctypes.string_at(self.wrapper, _WRAPPER.size))

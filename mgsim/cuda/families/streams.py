@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import sys
+import threading
 from collections.abc import Callable
 
 from mgsim import Device
 from mgsim.cuda.calls import Pointer, call, require, store
 from mgsim.cuda.runtime import Runtime
 from mgsim.cuda.work import Queue, Work
+
+_SLOW_CALLBACK = (
+    "warning: a callback has not returned yet. It runs inside one of the program's CUDA calls, so it must not wait for "
+    "what the program does after that call"
+)
 
 
 @call("cudaStreamCreateWithFlags", "cudaStreamCreateWithPriority")
@@ -77,7 +84,13 @@ def host_work(rt: Runtime, device: Device, function: Callable[..., None], *argum
     rt.has_callbacks = True
 
     def host_function() -> None:
-        function(*arguments)
+        alarm = threading.Timer(rt.options.patience_s, print, [_SLOW_CALLBACK], {"file": sys.stderr})
+        if rt.options.patience_s:
+            alarm.start()
+        try:
+            function(*arguments)
+        finally:
+            alarm.cancel()
 
     return Work("Host", device, lambda stream: stream.callback(host_function))
 
