@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -34,6 +35,8 @@ def run_and_exit() -> NoReturn:
     if background.is_running():  # a compilation that Ctrl-C has left behind
         sys.stdout.flush()
         os._exit(status)
+    if status == EXIT_INTERRUPTED:
+        gc.freeze()  # collecting everything at exit can take a second
     sys.exit(status)
 
 
