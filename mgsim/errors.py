@@ -18,6 +18,9 @@ class Place:
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")
 
+    def say(self, message: str) -> str:
+        return f"{self}: {message}" + (f"\n    {self.text.strip()}" if self.text else "")
+
 
 class Error(Exception):
     """The base of mgsim's errors. The message starts with `FILE:LINE` where there is such a place."""
@@ -27,10 +30,7 @@ class Error(Exception):
         self.message, self.place = message, place
 
     def __str__(self) -> str:
-        if self.place is None:
-            return self.message
-        source = f"\n    {self.place.text.strip()}" if self.place.text else ""
-        return f"{self.place}: {self.message}{source}"
+        return self.message if self.place is None else self.place.say(self.message)
 
 
 class ConfigError(Error):

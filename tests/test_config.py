@@ -36,7 +36,7 @@ def with_study(folder, contents):
 
 
 def test_a_file_as_an_editor_saves_it_is_read_like_a_clean_one(tmp_path):
-    saved = b"\xef\xbb\xbf# @package _global_\r\n# 5 \xb5s\r\ngpu: {num_sms: 3}\r\n\0"
+    saved = b"\xef\xbb\xbf---\r\n# @package _global_\r\n# 5 \xb5s\r\ngpu:\xc2\xa0{num_sms: 3}\r\n\0"
     assert with_study(tmp_path, saved).config.gpu.num_sms == 3
 
 

@@ -41,8 +41,13 @@ def _run_scenario(job: Job) -> None:
         _note(job, result)
 
 
+def _is_plain(value: object) -> bool:
+    """The default of a Python function's parameter can be anything."""
+    return all(map(_is_plain, value)) if isinstance(value, tuple | list) else type(value) in (bool, int, float, str)
+
+
 def _note(job: Job, result: Result) -> None:
-    plain = {name: value for name, value in result.parameters.items() if isinstance(value, int | float | str | tuple)}
+    plain = {name: value for name, value in result.parameters.items() if _is_plain(value)}
     with open_dict(job.config):
         job.config.scenario.update(plain)
     failures = [str(verdict) for verdict in result.verdicts if not verdict.passed]

@@ -65,13 +65,13 @@ class Memo:
 
 
 class _Folder(FileConfigSource):
-    """Hydra's own overlooks a `# @package` line behind a byte-order mark, and with it the whole file."""
+    """Hydra's own overlooks a `# @package` line behind a byte-order mark or `---`, and with it the whole file."""
 
     def load_config(self, config_path: str) -> ConfigResult:
         file = Path(self.path, self._normalize_file_name(config_path))
         text = read_text(file, yaml_files.MOST_BYTES)
         values = yaml_files.parse_mapping(text, str(file))
-        return ConfigResult(self.provider, self.full_path(), values, self._get_header_dict(text))
+        return ConfigResult(self.provider, self.full_path(), values, self._get_header_dict(text.removeprefix("---")))
 
 
 class Repository(ConfigRepository):

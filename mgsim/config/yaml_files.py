@@ -9,6 +9,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from mgsim.errors import ConfigError, LimitError, Place
+from mgsim.support.wording import invalid_yaml
 
 MOST_BYTES = 1 << 18
 MOST_NESTING = 32
@@ -21,7 +22,9 @@ def parse_mapping(text: str, file: str) -> DictConfig:
         _check_events(text, file)
         return cast(DictConfig, OmegaConf.create(text))
     except yaml.MarkedYAMLError as error:
-        raise ConfigError(f"this is not valid YAML: {error.problem}", _place(file, error.problem_mark)) from None
+        place = _place(file, error.problem_mark)
+        line = "".join(text.splitlines()[place.line - 1 : place.line])
+        raise ConfigError(invalid_yaml(error, line), place) from None
     except (yaml.YAMLError, OmegaConfBaseException, RecursionError, TypeError, ValueError) as error:
         raise ConfigError(f"{file}: {str(error).splitlines()[0]}") from None
 

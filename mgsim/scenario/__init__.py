@@ -1,7 +1,7 @@
 """Scenarios: what the host does, as a YAML file or a Python function.
 
-`document`, `statements` and `expressions` read a file, `steps/` defines what it can say, and `plan` checks and runs it.
-`recording/` writes one from any program.
+`document`, `statements` and `expressions` read a file, and `steps/` defines what it can say. `unrolling` turns it into
+the steps of a `plan`, which checks and runs them. `recording/` writes one from any program.
 """
 
 from mgsim.scenario.recording import Recorder

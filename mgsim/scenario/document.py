@@ -11,6 +11,7 @@ import yaml
 from mgsim.errors import LimitError, Place, ScenarioError
 from mgsim.scenario import limits
 from mgsim.support.files import read_text
+from mgsim.support.wording import invalid_yaml
 
 _LONGEST_SHOWN_LINE = 200
 
@@ -74,7 +75,7 @@ class _Builder:
             place = self._place(error.problem_mark)
             if "nesting depth" in (error.problem or ""):
                 raise _too_deep(place) from None
-            raise ScenarioError(f"this is not valid YAML: {error.problem}{_advice(error, place)}", place) from None
+            raise ScenarioError(invalid_yaml(error, place.text), place) from None
         except yaml.reader.ReaderError:
             raise ScenarioError(f"{self.file} is not UTF-8 text: it holds control characters") from None
         documents = [document for document in documents if not document.is_null]
@@ -138,16 +139,7 @@ def _paired(children: list[Node]) -> dict[str, Node]:
             raise ScenarioError(f"'{name}' is given twice, first at line {first}; is a '- ' missing?", key.place)
         value.place = key.place
         mapping[name] = value
+    if (merged := mapping.pop("<<", None)) is not None:
+        for base in merged.value if isinstance(merged.value, list) else [merged]:
+            mapping = {**base.mapping(), **mapping}
     return mapping
-
-
-def _advice(error: yaml.MarkedYAMLError, place: Place) -> str:
-    if "\t" in place.text:
-        return "; indent with spaces, not tabs"
-    if "mapping values" in (error.problem or ""):
-        return "; check the indentation, and quote a value that has a space after a colon"
-    if "flow" in (error.context or ""):
-        return "; inside [...] or {...}, quote an expression that has brackets or commas"
-    if "block mapping" in (error.context or ""):
-        return "; check the indentation, and quote a value that starts with a bracket or a quote"
-    return ""

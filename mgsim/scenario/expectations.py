@@ -17,7 +17,8 @@ from mgsim.scenario.expressions import Evaluate, compile_expression, parse
 from mgsim.scenario.handles import Buffer, Packed
 from mgsim.scenario.keys import AMOUNT, ANY, ARRAY, Kind, as_list, buffer_of, key
 from mgsim.scenario.plan import Operations, Plan, PlanScope
-from mgsim.scenario.statements import Definition, Statement, Unroller, Vocabulary, refuse_too_many_steps
+from mgsim.scenario.statements import Definition, Statement, Vocabulary
+from mgsim.scenario.unrolling import Unroller, refuse_too_many_steps
 from mgsim.scenario.values import check_size, exact_array, expected, is_plain, truth
 
 EXPECTATIONS = Vocabulary()
@@ -36,7 +37,7 @@ class Verdict:
         return self.failure is None
 
     def __str__(self) -> str:
-        return f"{self.place}: {self.failure or 'holds'}" + (f"\n    {self.place.text.strip()}" * bool(self.place.text))
+        return self.place.say(self.failure or "holds")
 
 
 @dataclass(frozen=True)
@@ -89,13 +90,9 @@ class _Outcome(PlanScope):
     def __init__(self, plan: Plan, has_run: bool) -> None:
         scope = plan.scope
         super().__init__(scope.folder, scope.sms_by_gpu)
-        self.fixed, self.variables, self.work, self.inputs = (
-            scope.fixed,
-            dict(scope.variables),
-            scope.work,
-            scope.inputs,
-        )
-        self.arrays, self.has_run, self.sim = scope.arrays, has_run, plan.sim
+        self.fixed, self.variables, self.work = scope.fixed, dict(scope.variables), scope.work
+        self.inputs, self.arrays = scope.inputs, scope.arrays
+        self.has_run, self.sim = has_run, plan.sim
         self.contents: dict[Buffer, np.ndarray] = {}
 
     def look_up(self, name: str) -> Any:

@@ -37,6 +37,30 @@ class Resource(Value):
 
 
 @dataclass(eq=False)
+class DeviceMember(Resource):
+    """What every GPU has without a declaration. It is fetched at each use, as it can depend on the host thread."""
+
+    fetch: Callable[[], Any] = field(kw_only=True)
+
+    @property  # type: ignore[misc]
+    def live(self) -> Any:
+        return self.fetch()
+
+
+@dataclass(eq=False)
+class ModuleFile(Resource):
+    rehearsal: Any = None
+    """The same module in a spare simulator, where it can be examined early without moving any address."""
+
+
+@dataclass(eq=False)
+class Group(Resource):
+    """A communicator."""
+
+    gpus: tuple[int, ...] = ()
+
+
+@dataclass(eq=False)
 class Several(Value):
     """Streams or events that were declared with a `count`."""
 

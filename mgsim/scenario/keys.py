@@ -19,7 +19,7 @@ from mgsim.scenario.scope import Scope, checked_name
 from mgsim.scenario.values import DTYPES, dtype_of, expected, integer, number, shape_of, truth
 
 REQUIRED: Any = dataclasses.MISSING
-_ANY_SCHEMA = {"type": ["string", "number", "boolean", "array"]}
+ANY_SCHEMA = {"type": ["string", "number", "boolean", "array"]}
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,9 @@ def choice(what: str, *options: str) -> Kind:
 
 def one_or_more(kind: Kind) -> Kind:
     def compile(node: Node) -> Evaluate:
-        return (
-            sequence([kind.read(item) for item in node.value]) if isinstance(node.value, list) else kind.compile(node)
-        )
+        if isinstance(node.value, list):
+            return sequence([kind.read(item) for item in node.value])
+        return kind.compile(node)
 
     return Kind({"anyOf": [kind.schema, {"type": "array", "items": kind.schema}]}, compile)
 
@@ -164,7 +164,7 @@ def _source(value: Any) -> Buffer | Packed:
     return buffer_of(value) if isinstance(value, Buffer) else packed(value)
 
 
-ANY = Kind(_ANY_SCHEMA, _expression)
+ANY = Kind(ANY_SCHEMA, _expression)
 FLAG = _typed("boolean").then(truth)
 AMOUNT = _typed("number").then(_non_negative)
 SHAPE = _typed("integer", "array").then(shape_of)
@@ -173,14 +173,14 @@ DTYPE = choice("dtype", *DTYPES).then(dtype_of)
 NAME = Kind({"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}, lambda n: _constant(checked_name(n.text())))
 TEXT = Kind({"type": ["string", "number"]}, lambda node: compile_template(node.text()))
 FILE = Kind({"type": "string"}, _file)
-ARRAY = Kind(_ANY_SCHEMA, _array_or_file)
+ARRAY = Kind(ANY_SCHEMA, _array_or_file)
 """An expression, or the name of an .npy file."""
 BUFFER = _typed().then(buffer_of)
 DEVICE_BUFFER = _typed().then(device_buffer_of)
 SOURCE = ARRAY.then(_source)
-STREAM = resource("stream")
-NAMED_VALUES = Kind({"type": "object", "additionalProperties": _ANY_SCHEMA}, _named_values)
-LATER = Kind(_ANY_SCHEMA, _unevaluated)
+STREAM, EVENT, MODULE = resource("stream"), resource("event"), resource("module")
+NAMED_VALUES = Kind({"type": "object", "additionalProperties": ANY_SCHEMA}, _named_values)
+LATER = Kind(ANY_SCHEMA, _unevaluated)
 """An expression that the step itself evaluates, such as once for each GPU of a collective."""
 
 

@@ -13,12 +13,13 @@ from typing import Any
 
 from mgsim import Simulator
 from mgsim.errors import Error, ScenarioError
-from mgsim.scenario.handles import Resource
+from mgsim.scenario.handles import DeviceMember, Group, ModuleFile, Resource
 from mgsim.scenario.keys import NAME, STREAM, TEXT, key
 from mgsim.scenario.mistakes import placed
 from mgsim.scenario.python import PythonFunction
 from mgsim.scenario.scope import PerGpu, Scope
-from mgsim.scenario.statements import Definition, Statement, Unroller, Vocabulary, refuse_too_many_steps
+from mgsim.scenario.statements import Definition, Statement, Vocabulary
+from mgsim.scenario.unrolling import Unroller, refuse_too_many_steps
 from mgsim.scenario.values import Index, Value, member
 
 STEPS = Vocabulary()
@@ -108,31 +109,14 @@ class PlanScope(Scope):
         return [*super().names(), *self.work]
 
 
-@dataclass(eq=False)
-class DeviceMember(Resource):
-    """What every GPU has without a declaration. It is fetched at each use, as it can depend on the host thread."""
-
-    fetch: Callable[[], Any] = field(kw_only=True)
-
-    @property  # type: ignore[misc]
-    def live(self) -> Any:
-        return self.fetch()
-
-
-@dataclass(eq=False)
-class ModuleFile(Resource):
-    rehearsal: Any = None
-    """The same module in a spare simulator, where it can be examined early without moving any address."""
-
-
 class Plan:
     def __init__(self, sim: Simulator, folder: Path, parameters: dict[str, Any]) -> None:
         self.sim = sim
         self.scope = PlanScope(folder, tuple(device.config.num_sms for device in sim.devices))
         self.steps: list[Step] = []
         self.allocated_bytes: Counter[int] = Counter()
-        self.shared: dict[str, Any] = {}
-        """What steps of one kind make once, and then share."""
+        self.counted_members = 0
+        """The streams and events that were declared with a `count`."""
         self._unroller = Unroller(self.scope, self._add)
         self.python_function = functools.cache(PythonFunction)
         self._rehearsals: dict[tuple[Path, int], Any] = {}
@@ -167,6 +151,13 @@ class Plan:
         config = self.sim.config
         unlimited = dataclasses.replace(config.simulation, max_time_ns=None)
         return Simulator.from_config(dataclasses.replace(config, simulation=unlimited), self.sim.output_dir)
+
+    @functools.cached_property
+    def all_gpus(self) -> Group:
+        """The communicator of the collectives that name none."""
+        group = Group("communicator", "all", 0, tuple(range(self.scope.num_gpus)))
+        group.live = self.sim.communicator()
+        return group
 
     def rehearse_module(self, path: Path) -> Any:
         config = self.sim.devices[self.scope.gpu].config
@@ -207,10 +198,8 @@ class Plan:
     def _with_lines(self, message: str) -> str:
         """Adds the line of its step to each operation that a message names."""
         work = (step for steps in self.scope.work.values() for step in steps)
-        lines = {f"(operation {operation.index})": step.place.line for step in work for operation in step.operations}
-        return re.sub(
-            r"\(operation \d+\)", lambda m: f"{m[0][:-1]}, line {lines[m[0]]})" if m[0] in lines else m[0], message
-        )
+        lines = {str(operation.index): f", line {step.place.line}" for step in work for operation in step.operations}
+        return re.sub(r"\boperation (\d+)(?=\))", lambda match: match[0] + lines.get(match[1], ""), message)
 
 
 def restated(error: Error) -> str:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import importlib.util
 import inspect
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from mgsim import Call, Simulator
@@ -24,9 +24,8 @@ class FailedAssertion(ScenarioError):
 class PythonFunction:
     def __init__(self, path: Path, name: str) -> None:
         self.path, self.name = path, name
-        spec = importlib.util.spec_from_file_location(f"_mgsim_scenario_{digest(str(path.resolve()))}", path)
-        assert spec is not None
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        module = ModuleType(f"_mgsim_scenario_{digest(str(path.resolve()))}")
+        sys.modules[module.__name__], module.__file__ = module, str(path.resolve())
         with self._running():
             exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
         functions = {key: value for key, value in vars(module).items() if inspect.isfunction(value)}
@@ -90,8 +89,6 @@ class PythonFunction:
 
     def _place_of(self, error: BaseException) -> Place:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(self.path)]
-        return (
-            Place(str(self.path), frames[-1].lineno or 1, text=frames[-1].line or "")
-            if frames
-            else Place(str(self.path), 1)
-        )
+        if not frames:
+            return Place(str(self.path), 1)
+        return Place(str(self.path), frames[-1].lineno or 1, text=frames[-1].line or "")

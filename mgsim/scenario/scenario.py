@@ -136,9 +136,9 @@ def load(path: str | os.PathLike[str]) -> Scenario:
 
 def split_function(path: str) -> tuple[str, str | None]:
     file, _, name = path.rpartition(":")
-    if file.endswith(".py"):
+    if file.lower().endswith(".py"):
         return file, name
-    return path, "scenario" if path.endswith(".py") else None
+    return path, "scenario" if path.lower().endswith(".py") else None
 
 
 def _top_entries(document: Node) -> dict[str, Node]:

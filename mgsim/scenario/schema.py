@@ -6,7 +6,7 @@ import inspect
 from typing import Any
 
 from mgsim.scenario.expectations import EXPECTATIONS
-from mgsim.scenario.keys import NAMED_VALUES, REQUIRED
+from mgsim.scenario.keys import ANY_SCHEMA, NAMED_VALUES, REQUIRED
 from mgsim.scenario.parameters import PARAMETER_KEYS
 from mgsim.scenario.scenario import SECTIONS, TOP_KEYS, VERSION
 from mgsim.scenario.statements import MODIFIERS, Definition, Key, Vocabulary
@@ -14,7 +14,6 @@ from mgsim.scenario.steps import STEPS
 from mgsim.scenario.steps.declarations import Declaration
 
 Schema = dict[str, Any]
-_VALUE: Schema = {"type": ["string", "number", "boolean", "array"]}
 
 
 def json_schema() -> Schema:
@@ -22,9 +21,9 @@ def json_schema() -> Schema:
     top: dict[str, Schema] = {
         "version": {"const": VERSION},
         "description": {"type": "string"},
-        "machine": _by_name(_VALUE),
-        "parameters": _by_name({"anyOf": [_VALUE, parameter]}),
-        "let": _by_name(_VALUE),
+        "machine": _by_name(ANY_SCHEMA),
+        "parameters": _by_name({"anyOf": [ANY_SCHEMA, parameter]}),
+        "let": _by_name(ANY_SCHEMA),
         **{section: _by_name(_entry(definition)) for section, definition in SECTIONS.items()},
         "steps": _list_of("step"),
         "expect": _list_of("expectation"),

@@ -1,29 +1,26 @@
-"""Reads lists of steps against their definitions, and unrolls their `for`, `gpu` and `if` keys."""
+"""Reads lists of steps against their definitions."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import re
-import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 
-from mgsim.errors import Error, LimitError, Place, ScenarioError
+from mgsim.errors import Place, ScenarioError
 from mgsim.scenario import limits
 from mgsim.scenario.document import Node
 from mgsim.scenario.expressions import Evaluate, compile_expression
 from mgsim.scenario.keys import ANY, ARRAY, FLAG, REQUIRED, Kind, as_list
-from mgsim.scenario.mistakes import at, placed, unknown
+from mgsim.scenario.mistakes import at, unknown
 from mgsim.scenario.scope import Scope, checked_name
-from mgsim.scenario.values import expected, integer
+from mgsim.scenario.values import expected
 
 _LOOP = r"^\s*(\w+)\s+in\s+(\S[\s\S]*)$"
-_SAMPLED_FRACTIONS = (0.5, 0.1, 0.3, 0.7, 0.9)
 
 
 @dataclass(frozen=True)
@@ -72,9 +69,7 @@ def _loop(node: Node) -> Evaluate:
     def evaluate(scope: Scope) -> tuple[str, Any]:
         if not isinstance(items := values(scope), range | tuple | np.ndarray) or getattr(items, "ndim", 1) != 1:
             raise expected("a range or a list to loop over", items, "; write range(N) to repeat N times")
-        if len(items[: limits.STEPS + 1]) > limits.STEPS:
-            raise _too_many_steps()
-        return name, items
+        return name, items[: limits.STEPS + 1]  # a longer range may have no len()
 
     return evaluate
 
@@ -158,108 +153,3 @@ def _word(entries: dict[str, Node], vocabulary: Vocabulary, place: Place) -> str
     if first in ("let", "steps"):
         return first
     raise unknown("kind of step", first, [*vocabulary, "let", "steps", *MODIFIERS], entries[first].place)
-
-
-def _too_many_steps(place: Place | None = None) -> LimitError:
-    return LimitError(f"the scenario unrolls to more than the limit of {limits.STEPS:,} steps", place)
-
-
-class Unroller:
-    """Walks statements in order, and hands each step, with its keys evaluated, to `visit`."""
-
-    def __init__(self, scope: Scope, visit: Callable[[Any, Statement], None]) -> None:
-        self.scope, self.visit = scope, visit
-        self.count = 0
-        self.loops: list[str] = []
-
-    def unroll(self, statements: list[Statement]) -> None:
-        for statement in statements:
-            if "for" not in statement.modifiers:
-                self._on_gpus(statement)
-                continue
-            name, items = self._value(statement.modifiers["for"])
-            self.loops.append(name)
-            for item in items:
-                with at(statement.place):
-                    self.scope.assign(name, item.item() if isinstance(item, np.generic) else item)
-                self._on_gpus(statement)
-            self.loops.pop()
-
-    def _on_gpus(self, statement: Statement) -> None:
-        if "gpu" not in statement.modifiers:
-            return self._once(statement)
-        for gpu in self._value(statement.modifiers["gpu"]):
-            with at(statement.modifiers["gpu"][1]), self.scope.choosing(integer(gpu)):
-                self._once(statement)
-
-    def _once(self, statement: Statement) -> None:
-        self.count += 1
-        if self.count > limits.STEPS:
-            raise _too_many_steps(statement.place)
-        if "if" in statement.modifiers and not self._value(statement.modifiers["if"]):
-            return
-        try:
-            if statement.definition:
-                values = {name: self._value(value) for name, value in statement.values.items()}
-                self.visit(statement.definition(place=statement.place, **values), statement)
-            else:
-                for name, value in statement.values.items():
-                    self.scope.assign(name, self._value(value))
-                self.unroll(statement.body)
-        except Error as error:
-            raise placed(error, statement.place, self.context()) from None
-
-    def _value(self, value: tuple[Evaluate, Place]) -> Any:
-        evaluate, place = value
-        try:
-            return evaluate(self.scope)
-        except Error as error:
-            raise placed(error, place, self.context()) from None
-
-    def context(self) -> str:
-        """Which turn of the loops this is."""
-        parts = [f"{name} = {self.scope.variables.get(name)}" for name in self.loops]
-        parts += [f"gpu = {self.scope.gpu}"] * (self.scope.chosen_gpu is not None and self.scope.num_gpus > 1)
-        return f" (with {', '.join(parts)})" if parts else ""
-
-
-def refuse_too_many_steps(statements: list[Statement], scope: Scope) -> None:
-    """Estimates the count from a few turns of each loop, because unrolling up to the limit takes long."""
-    if not any(_repeats(statement) for statement in statements):
-        return
-    variables = scope.variables
-    estimates = []
-    for fraction in _SAMPLED_FRACTIONS:
-        scope.variables = dict(variables)
-        estimates.append([_estimate(statement, scope, fraction) for statement in statements])
-        scope.variables = variables
-        if sum(estimates[0]) <= limits.STEPS:
-            return
-    counts = [statistics.median_low(samples) for samples in zip(*estimates, strict=True)]
-    if sum(counts) > limits.STEPS:
-        raise _too_many_steps(statements[counts.index(max(counts))].place)
-
-
-def _repeats(statement: Statement) -> bool:
-    return bool(statement.modifiers) or any(map(_repeats, statement.body))
-
-
-def _estimate(statement: Statement, scope: Scope, fraction: float) -> int:
-    turns = 1
-    with contextlib.suppress(Error), contextlib.ExitStack() as stack:  # unrolling reports mistakes
-        if "for" in statement.modifiers:
-            name, items = statement.modifiers["for"][0](scope)
-            if not (turns := len(items)):
-                return 1
-            scope.assign(name, items[int(turns * fraction)])
-        if "gpu" in statement.modifiers and (gpus := statement.modifiers["gpu"][0](scope)):
-            turns *= len(gpus)
-            stack.enter_context(scope.choosing(integer(gpus[int(len(gpus) * fraction)])))
-        if "if" in statement.modifiers and not statement.modifiers["if"][0](scope):
-            return turns
-        if statement.definition is None:
-            for name, (evaluate, _) in statement.values.items():
-                with contextlib.suppress(Error):
-                    scope.assign(name, evaluate(scope))
-        return turns * (1 + sum(_estimate(inner, scope, fraction) for inner in statement.body))
-    return turns

@@ -9,12 +9,12 @@ from mgsim.errors import LimitError
 
 
 def read_text(path: Path, limit_bytes: int) -> str:
-    """Counts what it reads, since a pipe or a device has no size to ask for."""
+    """Counts what it reads, since a pipe has no size to ask for. No-break spaces come with text from web pages."""
     with path.open("rb") as file:
         data = file.read(limit_bytes + 1)
     if len(data) > limit_bytes:
         raise LimitError(f"{path} is larger than the limit of {limit_bytes:,} bytes")
-    return data.decode("utf-8-sig", errors="replace").rstrip("\0")
+    return data.decode("utf-8-sig", errors="replace").rstrip("\0").replace("\N{NO-BREAK SPACE}", " ")
 
 
 def write_whole(path: Path, data: bytes) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable
 
+import yaml
+
 _MOST_LISTED = 16
 _LONGEST_NAME = 100
 
@@ -16,6 +18,20 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> str:
         return f"unknown {what} '{name}'; did you mean '{names[near[0]]}'?"
     listed = ", ".join(list(names.values())[:_MOST_LISTED]) or "none"
     return f"unknown {what} '{name}'; known: {listed}{', ...' * (len(names) > _MOST_LISTED)}"
+
+
+def invalid_yaml(error: yaml.MarkedYAMLError, line: str) -> str:
+    """`line` is the text in which the parser stopped."""
+    advice = ""
+    if "\t" in line:
+        advice = "; indent with spaces, not tabs"
+    elif "mapping values" in (error.problem or ""):
+        advice = "; check the indentation, and quote a value that has a space after a colon"
+    elif "flow" in (error.context or ""):
+        advice = "; inside [...] or {...}, quote an expression that has brackets or commas"
+    elif "block mapping" in (error.context or ""):
+        advice = "; check the indentation, and quote a value that starts with a bracket or a quote"
+    return f"this is not valid YAML: {error.problem}{advice}"
 
 
 def printable(text: str) -> str:

@@ -1,3 +1,4 @@
+import csv
 import hashlib
 import os
 import re
@@ -98,6 +99,25 @@ def test_what_has_finished_is_written_when_a_run_stops(mgsim_command, summary, e
     assert (summary("out")["status"], summary("out")["operations"]) == (status, 1)
 
 
+def test_the_outputs_up_to_a_fault_are_written(mgsim_command, summary):
+    launch = "{launch: cube_root, grid: 1, block: 32, args: [x, x, 32, 1]}"
+    Path("own.yaml").write_text(
+        f"version: 1\nmodules: {{m: {CONF_DIR}/scenario/kernels/cube_root.ptx}}\nbuffers: {{x: {{shape: 4}}}}\n"
+        f"steps: [{{memset: x}}, {launch}]"
+    )
+    ran = mgsim_command("run scenario_file=own.yaml hydra.run.dir=out")
+    assert ran.status == 2 and "out of bounds" in ran.err and "out of bounds" in summary("out")["error"]
+    with open("out/operations.csv") as table:
+        assert [row["status"] for row in csv.DictReader(table)] == ["done", "failed"]
+    assert {"kernels.csv", "trace.json", "report.html"} <= outputs("out").keys()
+
+
+def test_a_python_functions_defaults_can_be_anything(mgsim_command, summary):
+    Path("own.py").write_text("import numpy as np\ndef scenario(sim, n=1, kinds=(np.int8,), scale=np.float64(2)): pass")
+    assert mgsim_command("run scenario_file=own.py hydra.run.dir=out").status == 0
+    assert summary("out")["parameters"] == {"n": 1}
+
+
 def test_a_failed_run_leaves_none_of_an_earlier_runs_results(mgsim_command, summary):
     mgsim_command("run scenario_file=fill.yaml hydra.run.dir=out")
     mgsim_command("run scenario_file=fill.yaml num_gpus=0 hydra.run.dir=out")
@@ -183,3 +203,11 @@ def test_a_long_run_says_how_far_it_is(mgsim_command, monkeypatch):
 
 def test_help_lists_the_scenarios(mgsim_command):
     assert "benchmarks/triad" in mgsim_command("run --help").out
+
+
+def test_a_recorded_program_that_ends_by_sys_exit_is_concluded_like_any_other(mgsim_command):
+    Path("idle.py").write_text("import sys\nsys.exit(0)")
+    assert mgsim_command("record idle.yaml idle.py").status == 2
+    Path("busy.py").write_text("import mgsim, sys\nmgsim.Simulator().sleep(5)\nsys.exit()")
+    ran = mgsim_command("record busy.yaml busy.py")
+    assert ran.status == 0 and "saved" in ran.err and Path("busy.yaml").is_file()

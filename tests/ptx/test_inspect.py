@@ -29,3 +29,10 @@ def test_a_broken_kernel_fails_the_command_and_the_others_are_still_shown(tmp_pa
     out, err = capsys.readouterr()
     assert "kernel fill(char, float*)" in out and "4 registers" in out and ".reqntid 48, 2" in out
     assert "m.ptx:8:14: '%oops' is not declared" in err
+
+
+def test_what_a_librarys_headers_bring_is_only_counted(tmp_path, capsys):
+    headers = "".join(f'.file {k + 1} "part{k}.h"\n.global .u8 _Z1c{k};\n' for k in range(50))
+    assert inspect(tmp_path, text(top=headers + ".global .u8 mine;")) == 0
+    out = capsys.readouterr().out
+    assert "part0.h and 49 more" in out and "mine" in out and "50 variables are not shown" in out

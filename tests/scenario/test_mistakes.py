@@ -67,6 +67,7 @@ MISTAKES = [
     ("  - {bind: image, source: x}", "image"),
     ("  - {texture: t, source: x, normalized_read: true, channels: 3}", "1, 2 or 4 channels"),
     ("  - {all_reduce: x, to: 'x[1:]'}", "63 elements, and the result 64"),
+    ("  - {abstract: big, grid: 1, block: 2048, duration_ns: 1}", "the GPU allows 1024"),
     ("  - {broadcast: x, root: 1}", "no rank 1"),
     ("expect: [{values: z, equal: 0}]", "unknown name 'z'"),
     ("expect: [{values: x, equal: [1, 2]}]", "the expected ones (2,)"),
@@ -87,6 +88,24 @@ def refusal(path, sim, error=mgsim.Error, **parameters):
 def test_a_mistake_is_reported_before_anything_runs(sim, write, line, cause):
     message = refusal(write(PRELUDE + line), sim)
     assert re.search(r"case\.yaml:9: ", message) and cause in message, message
+
+
+@pytest.mark.parametrize("collective", ["reduce_scatter", "all_gather", "all_to_all"])
+def test_a_buffer_that_does_not_divide_among_the_ranks_is_noticed_early(write, collective):
+    path = write(f"{PRELUDE}  - {collective}: x")
+    assert "64 elements of the buffer 'x' do not divide among 3" in refusal(path, mgsim.Simulator(num_gpus=3))
+
+
+@pytest.mark.parametrize("wait", ["{synchronize: all}", "{query: default_stream, until_done: true}"])
+def test_a_wait_that_can_never_end_is_reported_with_the_line_at_fault(write, wait):
+    path = write(f"{PRELUDE}  - {{all_reduce: x, gpu: 0}}\n  - {wait}")
+    with pytest.raises(mgsim.DeadlockError, match=r"'all_reduce' \(operation 1, line 9\).* waits for rank 1"):
+        load(path).run(mgsim.Simulator(num_gpus=2))
+
+
+def test_a_fault_names_the_line_of_its_launch(sim, write):
+    with pytest.raises(mgsim.KernelFault, match=r"kernels\.ptx:\d+: .*operation 1, line 9\)"):
+        load(write(f"{PRELUDE}  - {{launch: saxpy, grid: 1, block: 96, args: [1, x, x, 96]}}")).run(sim)
 
 
 @pytest.mark.parametrize(
@@ -167,8 +186,9 @@ DOUBLING_ALIASES = "".join(f"  - &a{k + 1} {{steps: [*a{k}, *a{k}]}}\n" for k in
         "let: {a: uniform(10 ** 12)}",
         "let:\n  a: full((10 ** 5, 1), 1) * arange(10 ** 5)",
         "steps:\n  - let: {a: 3}\n  - {for: k in range(99), let: {a: a * a}}",
+        "steps: [{for: k in range(10 ** 5), event: e, count: 4096}]",
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_expansion_past_a_limit_is_refused_without_doing_it(sim, write, text):
     assert re.search(r"case\.yaml:\d+: .*limit of", refusal(write(text), sim, mgsim.LimitError))

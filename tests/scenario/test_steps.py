@@ -346,3 +346,13 @@ def test_files_work_as_they_are_really_saved(sim, write, change):
     path = write(SAXPY)
     path.write_bytes(change(path.read_bytes()))
     assert [verdict.passed for verdict in load(path).run(sim).verdicts] == [True]
+
+
+def test_a_merge_key_repeats_a_step_with_changes(play):
+    play("""
+        buffers: {x: {shape: 4, dtype: uint8}, y: {shape: 4, dtype: uint8}}
+        steps:
+          - &fill {memset: x, byte: 7}
+          - {<<: *fill, memset: y}
+        expect: [{values: y, equal: 7}]
+    """)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 from mgsim import Simulator
 from mgsim.errors import ScenarioError
-from mgsim.scenario.handles import Buffer, Resource
+from mgsim.scenario.handles import Buffer, Group, Resource
 from mgsim.scenario.keys import (
     ANY,
     LATER,
@@ -23,17 +23,12 @@ from mgsim.scenario.keys import (
     resource_of,
 )
 from mgsim.scenario.plan import STEPS, Plan, Work
-from mgsim.scenario.steps.declarations import Declaration
+from mgsim.scenario.steps.declarations import NAME_MEANING, Declaration
 from mgsim.scenario.values import integer
 
 _BUFFERS = ANY.then(lambda values: tuple(map(device_buffer_of, as_list(values))))
 _RANKS = ANY.then(lambda values: tuple(map(integer, as_list(values))))
 _EACH = "An expression, which is evaluated on each GPU, or a list by rank."
-
-
-@dataclass(eq=False)
-class Group(Resource):
-    gpus: tuple[int, ...] = ()
 
 
 @STEPS.define("communicator")
@@ -42,7 +37,7 @@ class CreateCommunicator(Declaration):
     """Names a group of GPUs. Collectives that name none are over all GPUs."""
 
     section, shorthand, once_for_all = "communicators", "gpus", True
-    communicator: str = key(NAME, "The name that later steps use.")
+    communicator: str = key(NAME, NAME_MEANING)
     gpus: Any = key(ANY, "Its GPUs, in the order of their ranks.")
     handle: Group = field(init=False)
 
@@ -69,7 +64,7 @@ class GroupWork(Work):
         return self.communicator.gpus if self.rank is None else (self.gpu,)
 
     def prepare(self, plan: Plan) -> None:
-        self.communicator = self.communicator or _everyone(plan)
+        self.communicator = self.communicator or plan.all_gpus
         if plan.scope.chosen_gpu is not None:
             if self.gpu not in self.communicator.gpus:
                 raise ScenarioError(f"GPU {self.gpu} is not in {self.communicator}")
@@ -102,15 +97,14 @@ class GroupWork(Work):
         return rank
 
 
-def _everyone(plan: Plan) -> Group:
-    if "communicator" not in plan.shared:
-        group = plan.shared["communicator"] = Group("communicator", "all", 0, tuple(range(plan.scope.num_gpus)))
-        group.live = plan.sim.communicator()
-    return plan.shared["communicator"]
-
-
 def _stream_of(value: Any) -> Resource:
     return resource_of(value, "stream")
+
+
+def _piece_size(buffer: Buffer, ranks: int) -> int:
+    if buffer.size % ranks:
+        raise ScenarioError(f"the {buffer.size} elements of {buffer} do not divide among {ranks} ranks")
+    return buffer.size // ranks
 
 
 def _live(handles: Sequence[Any] | None) -> list[Any] | None:
@@ -122,8 +116,6 @@ class Collective(GroupWork):
     to: Any = key(LATER, f"The outputs, unless it works in place. {_EACH}", None)
     stream: Any = key(LATER, f"By default, the default streams. {_EACH}", None)
     buffers: Any = field(init=False)
-    output_pieces: ClassVar[int] = 0
-    """1 if an output holds a piece from each rank, and -1 if it holds one piece of the input."""
 
     def prepare(self, plan: Plan) -> None:
         super().prepare(plan)
@@ -131,14 +123,17 @@ class Collective(GroupWork):
         self.to = self.by_rank(plan, self.to, device_buffer_of)
         self.stream = self.by_rank(plan, self.stream, _stream_of)
         self.checked_rank(getattr(self, "root", 0))
-        first, ranks = self.buffers[0], len(self.communicator.gpus)
+        first = self.buffers[0]
         for other in self.buffers:
             if (other.size, other.dtype) != (first.size, first.dtype):
                 raise ScenarioError(f"the ranks differ: {first.size} of {first.dtype}, {other.size} of {other.dtype}")
-        wanted = first.size * ranks if self.output_pieces > 0 else first.size // ranks**-self.output_pieces
+        wanted = self.result_size(first, len(self.communicator.gpus))
         for output in self.to or ():
             if output.size != wanted:
                 raise ScenarioError(f"{output} has {output.size} elements, and the result {wanted}")
+
+    def result_size(self, source: Buffer, ranks: int) -> int:
+        return source.size
 
     def issue(self, sim: Simulator) -> Any:
         options = {name: getattr(self, name) for name in ("op", "root", "name") if name in self.keys()}
@@ -169,8 +164,10 @@ class AllReduce(Reduction):
 class ReduceScatter(Reduction):
     """Rank r gets the r-th piece of the reduction."""
 
-    output_pieces = -1
     reduce_scatter: Any = key(LATER, _EACH)
+
+    def result_size(self, source: Buffer, ranks: int) -> int:
+        return _piece_size(source, ranks)
 
 
 @STEPS.define("reduce")
@@ -187,8 +184,10 @@ class Reduce(Reduction):
 class AllGather(Collective):
     """Every rank gets all ranks' buffers, end to end. In place, rank r gives the r-th piece of its own."""
 
-    output_pieces = 1
     all_gather: Any = key(LATER, _EACH)
+
+    def result_size(self, source: Buffer, ranks: int) -> int:
+        return ranks * (source.size if self.to else _piece_size(source, ranks))
 
 
 @STEPS.define("broadcast")
@@ -206,6 +205,9 @@ class AllToAll(Collective):
     """Piece p of rank r's buffer becomes piece r of rank p's."""
 
     all_to_all: Any = key(LATER, _EACH)
+
+    def result_size(self, source: Buffer, ranks: int) -> int:
+        return ranks * _piece_size(source, ranks)
 
 
 @STEPS.define("send_receive")

@@ -14,13 +14,14 @@ from mgsim import Simulator
 from mgsim.errors import LimitError, OutOfMemoryError, ScenarioError
 from mgsim.scenario import limits
 from mgsim.scenario.functions import packed
-from mgsim.scenario.handles import Buffer, Memory, Packed, Resource, Several
+from mgsim.scenario.handles import Buffer, Memory, ModuleFile, Packed, Resource, Several
 from mgsim.scenario.keys import (
     ARRAY,
     BUFFER,
     DTYPE,
     FILE,
     FLAG,
+    MODULE,
     NAME,
     SHAPE,
     TEXT,
@@ -28,13 +29,11 @@ from mgsim.scenario.keys import (
     converted,
     integer_in,
     key,
-    resource,
 )
-from mgsim.scenario.plan import STEPS, ModuleFile, Plan, Step
+from mgsim.scenario.plan import STEPS, Plan, Step
 from mgsim.scenario.values import check_size, exact_array, is_plain
 
-MODULE = resource("module")
-_NAME = "The name that later steps use."
+NAME_MEANING = "The name that later steps use."
 _MOST_MEMBERS = 4096
 
 
@@ -54,7 +53,7 @@ class LoadModule(Declaration):
     """Loads `.ptx`, `.cu`, a fat binary, an object file or an executable."""
 
     section, shorthand = "modules", "file"
-    module: str = key(NAME, _NAME)
+    module: str = key(NAME, NAME_MEANING)
     file: Path = key(FILE, "The module's file, relative to the scenario's.")
     handle: ModuleFile = field(init=False)
 
@@ -94,7 +93,7 @@ class Allocate(Declaration):
     """Allocates memory. It holds its data, or else zeros, without simulated time passing."""
 
     section, shorthand = "buffers", "data"
-    buffer: str = key(NAME, _NAME)
+    buffer: str = key(NAME, NAME_MEANING)
     shape: Any = key(SHAPE, "A size or a list of sizes. By default, the data's.", None)
     dtype: Any = key(DTYPE, "The type of an element. By default the data's, or float32.", None)
     data: Any = key(ARRAY, "An .npy file, an expression such as `uniform(n, seed=1)`, or one number for all.", None)
@@ -138,9 +137,8 @@ class Allocate(Declaration):
     def _reserve(self, plan: Plan, nbytes: int) -> None:
         free_bytes = plan.sim.devices[self.gpu].free_bytes - plan.allocated_bytes[self.gpu]
         if nbytes > free_bytes:
-            raise OutOfMemoryError(
-                f"'{self.buffer}' needs {nbytes:,} bytes, and GPU {self.gpu} has {free_bytes:,} left"
-            )
+            left = f"GPU {self.gpu} has {free_bytes:,} left"
+            raise OutOfMemoryError(f"'{self.buffer}' needs {nbytes:,} bytes, and {left}")
         plan.allocated_bytes[self.gpu] += nbytes
 
     def run(self, sim: Simulator) -> None:
@@ -163,9 +161,9 @@ class Allocate(Declaration):
             return device.empty_texture_array(self.shape, self.dtype, **layout)
         if not self.timed:
             return device.empty(self.shape, self.dtype, backed=self.backed, name=name)
-        return (
-            device.zeros(self.shape, self.dtype, name=name) if data is None else device.to_device(data.live, name=name)
-        )
+        if data is None:
+            return device.zeros(self.shape, self.dtype, name=name)
+        return device.to_device(data.live, name=name)
 
 
 @STEPS.define("symbol")
@@ -174,7 +172,7 @@ class Symbol(Declaration):
     """Names a `.global` or `.const` variable of a module, as a flat buffer."""
 
     section, shorthand = "symbols", "data"
-    symbol: str = key(NAME, _NAME)
+    symbol: str = key(NAME, NAME_MEANING)
     variable: str | None = key(TEXT, "Its name in the module, if that differs.", None)
     module: Any = key(MODULE, "Needed only if several modules have the variable.", None)
     dtype: Any = key(DTYPE, "The type of an element. By default the data's, or float32.", None)
@@ -214,7 +212,10 @@ class Free(Step):
 
     def run(self, sim: Simulator) -> None:
         array = self.free.memory.live
-        array.free() if self.free.on_device else sim.free_pinned(array)
+        if self.free.on_device:
+            array.free()
+        else:
+            sim.free_pinned(array)
 
 
 @dataclass
@@ -225,6 +226,9 @@ class Counted(Declaration):
     handles: tuple[Resource, ...] = field(init=False)
 
     def prepare(self, plan: Plan) -> None:
+        plan.counted_members += self.count or 0
+        if plan.counted_members > limits.COUNTED_MEMBERS:
+            raise LimitError(f"'count' declares more than the limit of {limits.COUNTED_MEMBERS:,} streams and events")
         name = getattr(self, self.word)
         label = name if self.label is None else self.label
         labels = [label] if self.count is None else [f"{label}[{index}]" for index in range(self.count)]
@@ -239,7 +243,7 @@ class CreateStream(Counted):
     """Creates a stream."""
 
     section = "streams"
-    stream: str = key(NAME, _NAME)
+    stream: str = key(NAME, NAME_MEANING)
     priority: int = key(integer_in(-1000, 1000), "A lower number is a higher priority.", 0)
     non_blocking: bool = key(FLAG, "If true it is not ordered against the default stream.", False)
 
@@ -254,7 +258,7 @@ class CreateEvent(Counted):
     """Creates an event."""
 
     section = "events"
-    event: str = key(NAME, _NAME)
+    event: str = key(NAME, NAME_MEANING)
 
     def run(self, sim: Simulator) -> None:
         for handle in self.handles:

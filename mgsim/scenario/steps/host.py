@@ -81,6 +81,8 @@ class Query(Step):
         while not self.query.live.query() and self.until_done:
             if self.in_thread:
                 yield None
+            elif sim._host.pacer.is_idle:  # it would ask for ever; waiting explains the deadlock
+                self.query.live.synchronize()
 
 
 @STEPS.define("yield")
@@ -196,7 +198,7 @@ class CallPython(Step):
 
     def prepare(self, plan: Plan) -> None:
         file, _, name = self.python.rpartition(":")
-        if not file.endswith(".py"):
+        if not file.lower().endswith(".py"):
             raise ScenarioError("a Python function is named as 'FILE.py:FUNCTION'")
         self.function, self.with_ = plan.python_function(plan.scope.input_file(file), name), self.with_ or {}
         self.function.check_call(self.with_)

@@ -8,9 +8,21 @@ from typing import Any
 from mgsim import Simulator
 from mgsim.errors import ScenarioError
 from mgsim.scenario.handles import Buffer, Resource
-from mgsim.scenario.keys import DEVICE_BUFFER, FLAG, NAME, STREAM, TEXT, choice, integer_in, key, one_or_more, resource
+from mgsim.scenario.keys import (
+    DEVICE_BUFFER,
+    FLAG,
+    MODULE,
+    NAME,
+    STREAM,
+    TEXT,
+    choice,
+    integer_in,
+    key,
+    one_or_more,
+    resource,
+)
 from mgsim.scenario.plan import STEPS, Plan, Step, Work
-from mgsim.scenario.steps.declarations import MODULE, Declaration
+from mgsim.scenario.steps.declarations import NAME_MEANING, Declaration
 
 _SETTINGS = ("filter", "address", "normalized_coords", "normalized_read", "channels")
 _ADDRESS = one_or_more(choice("address mode", "clamp", "wrap", "mirror", "border"))
@@ -51,7 +63,7 @@ class CreateTexture(Sampled, Declaration):
     """Creates a texture object, which kernels take as an argument."""
 
     section, shorthand = "textures", "source"
-    texture: str = key(NAME, "The name that later steps use.")
+    texture: str = key(NAME, NAME_MEANING)
     handle: Resource = field(init=False)
 
     def prepare(self, plan: Plan) -> None:

@@ -18,7 +18,9 @@ from mgsim.scenario.keys import (
     BUFFER,
     DEVICE_BUFFER,
     DIMENSIONS,
+    EVENT,
     FLAG,
+    MODULE,
     SOURCE,
     TEXT,
     as_list,
@@ -26,13 +28,11 @@ from mgsim.scenario.keys import (
     choice,
     integer_in,
     key,
-    resource,
 )
 from mgsim.scenario.plan import STEPS, Plan, StreamWork, restated
-from mgsim.scenario.steps.declarations import MODULE
 from mgsim.scenario.values import NUMERIC, expected, truth
-
-EVENT = resource("event")
+from mgsim.system.abstract import TYPICAL_REGISTERS, checked_occupancy
+from mgsim.system.shapes import dim3
 
 
 def _argument(value: Any) -> Any:
@@ -58,7 +58,7 @@ def _live(argument: Any) -> Any:
 
 
 _REUSE = ANY.then(lambda value: value if isinstance(value, str) else truth(value))
-ARGUMENTS = ANY.then(lambda values: tuple(map(_argument, as_list(values))))
+_ARGUMENTS = ANY.then(lambda values: tuple(map(_argument, as_list(values))))
 
 
 @STEPS.define("launch")
@@ -70,7 +70,7 @@ class Launch(StreamWork):
     module: Any = key(MODULE, "Needed only if several modules have the kernel.", None)
     grid: tuple[int, ...] = key(DIMENSIONS, "The number of blocks, or 2 or 3 numbers.")
     block: tuple[int, ...] = key(DIMENSIONS, "The number of threads in a block, or 2 or 3 numbers.")
-    args: tuple[Any, ...] = key(ARGUMENTS, "The arguments. A plain number takes its parameter's type.", ())
+    args: tuple[Any, ...] = key(_ARGUMENTS, "The arguments. A plain number takes its parameter's type.", ())
     shared_bytes: int = key(integer_in(0), "Dynamic shared memory for each block.", 0)
     cooperative: bool = key(FLAG, "Whether the blocks may synchronize across the grid.", False)
     cluster: tuple[int, ...] | None = key(DIMENSIONS, "The number of blocks in a cluster, or 2 or 3 numbers.", None)
@@ -119,12 +119,17 @@ class LaunchAbstract(StreamWork):
     block: tuple[int, ...] = key(DIMENSIONS, "The number of threads in a block, or 2 or 3 numbers.")
     duration_ns: float = key(AMOUNT, "How long it lasts alone on the GPU, unless its DRAM traffic takes longer.")
     dram_bytes: int = key(integer_in(0), "What it reads from and writes to DRAM.", 0)
-    registers: int = key(integer_in(1, 255), "For each thread.", 32)
+    registers: int = key(integer_in(1, 255), "For each thread.", TYPICAL_REGISTERS)
     shared_bytes: int = key(integer_in(0), "For each block.", 0)
 
     @property
     def default_name(self) -> str:
         return self.abstract
+
+    def prepare(self, plan: Plan) -> None:
+        super().prepare(plan)
+        gpu, shape = plan.sim.devices[self.gpu].config, (dim3(self.grid, "grid"), dim3(self.block, "block"))
+        checked_occupancy(gpu, self.abstract, *shape, self.registers, self.shared_bytes)
 
     def issue(self, sim: Simulator) -> Any:
         needs = {"dram_bytes": self.dram_bytes, "registers": self.registers, "shared_bytes": self.shared_bytes}
