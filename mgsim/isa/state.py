@@ -8,7 +8,7 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Annotated
 
-from mgsim.native import INLINE, Array, Struct, f64, i32, i64, u8, u32
+from mgsim.native import INLINE, Array, LineStruct, Struct, f64, i32, i64, u8, u32
 from mgsim.sizes import WARP_SIZE
 
 ALL_LANES = (1 << WARP_SIZE) - 1
@@ -232,7 +232,7 @@ class Join(Struct):
     arrived: u32
 
 
-class Warp(Struct):
+class Warp(LineStruct):
     host_registers: i64
     host_constants: i64
     ops: Array[Op]
@@ -267,9 +267,10 @@ class Warp(Struct):
     exchange: Annotated[Array[i64], WARP_SIZE]
 
 
-class Access(Struct):
+class Access(LineStruct):
     """What some lanes of the last instruction touched, for the timing model. It is never in the GENERIC space."""
 
+    addresses: Annotated[Array[i64], WARP_SIZE]
     space: i32
     direction: i32
     lanes: u32
@@ -277,7 +278,6 @@ class Access(Struct):
     """For each lane."""
     owner: i64
     """For global memory: the GPU, or the host, whose memory it is."""
-    addresses: Annotated[Array[i64], WARP_SIZE]
 
 
 class Fault(Struct):
@@ -315,6 +315,7 @@ class Port(Struct):
     host_pointers: Annotated[Array[i64], WARP_SIZE]
     buffer: Annotated[Array[u8], WARP_SIZE * WIDEST_ACCESS_BYTES]
     targets: Annotated[Array[i32], WARP_SIZE]
+    accesses: Annotated[Array[Access], MOST_ACCESSES]
     resolve: i64
     """Turns `addresses` into `host_pointers` when a handler's own quick check fails."""
     regions: Regions
@@ -335,4 +336,3 @@ class Port(Struct):
     """It has room for every warp of the GPU."""
     call_count: i64
     fault: Annotated[Fault, INLINE]
-    accesses: Annotated[Array[Access], MOST_ACCESSES]

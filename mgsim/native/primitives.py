@@ -6,9 +6,14 @@ import ctypes
 import functools
 from typing import Any, TypeVar
 
+import numpy as np
+
 from mgsim.native.structs import Array, Embedded, Struct, host_address
 
 S = TypeVar("S", bound=Struct)
+T = TypeVar("T")
+GROUP = 16
+"""How many numbers the functions at the end of this file look at, in a few vector instructions."""
 
 
 def view(struct: type[S], address: int) -> S:
@@ -19,6 +24,11 @@ def view(struct: type[S], address: int) -> S:
 def array_at(struct: type[S], address: int) -> Array[S]:
     """The structures that lie side by side from an address on."""
     return Array(address, Embedded(struct), None, {})
+
+
+def tail(values: Array[T], first: int) -> Array[T]:
+    """The elements from an index on."""
+    return values.tail(first)
 
 
 def address_of(target: Struct | Array[Any]) -> int:
@@ -44,6 +54,11 @@ def lowest_bit(bits: int) -> int:
     return (bits & -bits).bit_length() - 1
 
 
+def quotient(number: int, divisor: int) -> int:
+    """`//` for a positive divisor and a number that is not negative, without the code for the other cases."""
+    return number // divisor
+
+
 def copy_bytes(destination: int, source: int, nbytes: int) -> None:
     ctypes.memmove(destination, source, nbytes)
 
@@ -54,3 +69,22 @@ def fill_bytes(destination: int, byte: int, nbytes: int) -> None:
 
 def prefetch(address: int) -> None:
     """Asks the host's processor to fetch a cache line. Only compiled code gains by it."""
+
+
+def equal_bits(values: Array[int], value: int) -> int:
+    """A bit for each of the first GROUP values that equals this one, which must fit their type."""
+    return sum((values[index] == value) << index for index in range(GROUP))
+
+
+def at_most_bits(values: Array[int], limit: int) -> int:
+    return sum((values[index] <= limit) << index for index in range(GROUP))
+
+
+def least(values: Array[int], among: int) -> int:
+    """Of those of the first GROUP values that have a bit in `among`. With none, the greatest number of their type."""
+    chosen = [values[index] for index in range(GROUP) if among >> index & 1]
+    return min(chosen, default=np.iinfo(values.numpy(GROUP).dtype).max)
+
+
+def greatest(values: Array[int]) -> int:
+    return max(values[index] for index in range(GROUP))

@@ -220,6 +220,9 @@ class Array(Generic[T]):
     def __setitem__(self, index: int, value: T) -> None:
         _writer(self._element)(self._address + index * dtype_of(self._element).itemsize, value, self._alive)
 
+    def tail(self, first: int) -> Array[T]:
+        return Array(self._address + first * dtype_of(self._element).itemsize, self._element, None, self._alive)
+
     def numpy(self, length: int | None = None) -> np.ndarray:
         """A view, for Python only. It does not keep the memory alive."""
         dtype, count = dtype_of(self._element), self._length if length is None else length
@@ -313,3 +316,16 @@ class Struct:
     @classmethod
     def _missing(cls, name: str) -> NoReturn:
         raise AttributeError(f"{cls.__name__} has no field {name}")
+
+
+class LineStruct(Struct):
+    """Padded to whole cache lines of the host, so that in an array each one's first fields share a line."""
+
+    __slots__ = ()
+
+    @classmethod
+    @functools.cache
+    def dtype(cls) -> np.dtype:
+        fields = [(name, dtype_of(kind)) for name, kind in cls._kinds().items()]
+        padding = -np.dtype(fields, align=True).itemsize % CACHE_LINE_BYTES
+        return np.dtype([*fields, ("_padding", np.int64, (padding // POINTER_BYTES,))], align=True)

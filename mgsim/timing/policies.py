@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from mgsim.config.plugins import import_named
 from mgsim.config.timing import PolicyConfig
 from mgsim.errors import ConfigError
-from mgsim.native import Array, Entry, Struct, i64
+from mgsim.native import Array, Entry, Struct, i64, u16
 
 MOST_WARPS_PER_SCHEDULER = 32
 BYPASS = -1
@@ -28,8 +28,8 @@ class Warps(Struct):
     awaiting_memory: i64
     """Those whose next instruction needs a load from global or local memory that has not returned."""
     cycle: i64
-    ages: Annotated[Array[i64], MOST_WARPS_PER_SCHEDULER]
-    """The order in which they started: an older warp has a lower number, and no two on an SM have the same."""
+    ages: Annotated[Array[u16], MOST_WARPS_PER_SCHEDULER]
+    """An older warp has a lower number: MOST_WARPS_PER_SCHEDULER for each one older still, and its position."""
 
 
 class Lookup(Struct):
@@ -40,6 +40,8 @@ class Lookup(Struct):
     ways: i64
     ranks: Array[i64]
     """The policy's own word for each way of this set; 0 at first."""
+    recency: Array[u16]
+    """Likewise, but narrow and much quicker to reach. `mgsim.timing.memory.recency` keeps an order of use in it."""
     serial: i64
     """Counts up from 1 with each access."""
     address: i64

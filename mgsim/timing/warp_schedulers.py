@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from mgsim.native import Struct, compiled, count_bits, i64, lowest_bit
-from mgsim.timing.policies import Warps, policy
+from mgsim.native import GROUP, Array, Struct, compiled, count_bits, i64, inlined, least, lowest_bit, tail
+from mgsim.timing.policies import MOST_WARPS_PER_SCHEDULER, Warps, policy
 
 
 class LastPick(Struct):
@@ -16,15 +16,16 @@ class ActiveSet(Struct):
     last: i64
 
 
+@inlined
+def least_of_warps(values: Array[int], among: int) -> int:
+    """Of a number for each of a scheduler's warps."""
+    lowest = least(values, among)
+    return min(lowest, least(tail(values, GROUP), among >> GROUP)) if among >> GROUP else lowest
+
+
 @compiled
 def oldest(warps: Warps, among: int) -> int:
-    best = lowest_bit(among)
-    among &= among - 1
-    while among:
-        other = lowest_bit(among)
-        best = other if warps.ages[other] < warps.ages[best] else best
-        among &= among - 1
-    return best
+    return least_of_warps(warps.ages, among) % MOST_WARPS_PER_SCHEDULER
 
 
 @compiled

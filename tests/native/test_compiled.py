@@ -7,7 +7,29 @@ import numpy as np
 import pytest
 
 from mgsim import cache
-from mgsim.native import INLINE, Array, Entry, Struct, address_of, call, compiled, count_bits, f64, i32, i64, u32, view
+from mgsim.native import (
+    GROUP,
+    INLINE,
+    Array,
+    Entry,
+    LineStruct,
+    Struct,
+    address_of,
+    at_most_bits,
+    call,
+    compiled,
+    count_bits,
+    equal_bits,
+    f64,
+    greatest,
+    i32,
+    i64,
+    least,
+    tail,
+    u16,
+    u32,
+    view,
+)
 
 
 class Colour(enum.IntEnum):
@@ -55,6 +77,37 @@ def test_python_and_compiled_code_see_the_same_fields():
     node.origin.x, node.origin.weight = -4, 3.0
     assert visit(node, shifted.address) == 325 + 17 + 0x3FFFFFFF
     assert (node.corners[1].x, node.corners[1].weight, values[0]) == (-5, 1.5, 3)
+
+
+class Group(LineStruct):
+    narrow: Annotated[Array[u16], GROUP]
+    wide: Annotated[Array[i64], GROUP + 1]
+
+
+def searches(group: Group, value: int, among: int, which: int) -> int:
+    wide = tail(group.wide, 1)
+    results = (
+        equal_bits(group.narrow, value),
+        at_most_bits(group.narrow, value),
+        least(group.narrow, among),
+        at_most_bits(wide, -value),
+        least(wide, among),
+        greatest(group.narrow),
+        greatest(wide),
+    )
+    return results[which]
+
+
+@pytest.mark.parametrize("among", [0, 0b1010, 0xFFFF])
+def test_vector_searches_agree_with_their_python_bodies(among):
+    rng = np.random.default_rng(among)
+    group = Group(narrow=rng.choice([0, 7, 40000, 65535], GROUP), wide=rng.integers(-80000, 80000, GROUP + 1))
+    for which in range(7):
+        assert Entry(searches)(group, 40000, among, which) == searches(group, 40000, among, which)
+
+
+def test_a_line_struct_fills_whole_cache_lines():
+    assert Group.sizeof() == 192
 
 
 def test_a_misspelt_field_is_an_error():

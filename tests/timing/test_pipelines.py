@@ -4,8 +4,10 @@ from pathlib import Path
 import microbenchmarks
 import pytest
 from microbenchmarks import arithmetic, tensor
-from microbenchmarks.bench import KB, Loop
+from microbenchmarks.bench import KB, Bench, Loop
 from microbenchmarks.patterns import Pattern
+
+import mgsim
 
 H100 = json.loads((Path(microbenchmarks.__file__).parent / "recorded" / "h100.json").read_text())["readings"]
 FMA = "fma.rn.f32 %sum, %sum, %sum, %sum;"
@@ -54,3 +56,15 @@ def test_an_asynchronous_copy_costs_its_latency_only_at_the_wait(bench):
     copy = Pattern("cp.async.cg.shared.global", 64 * KB, 16, unroll=1).loop(1, KB)
     unawaited = Loop(copy.body.replace("cp.async.wait_all;", ""), copy.setup, shared_bytes=KB)
     assert bench.cycles(copy) > bench.cycles(unawaited) + 250
+
+
+def test_a_sleep_of_many_quanta_ends_on_time(bench):
+    assert 500_000 <= bench.launch(Loop("nanosleep.u32 500000;"), 1, 1, 64, passes=1).duration_ns < 1_010_000
+
+
+def test_one_scheduler_can_hold_32_warps(tmp_path):
+    sim = mgsim.Simulator(overrides=["gpu.num_sms=1", "gpu.limits.schedulers_per_sm=1", "gpu.limits.warps_per_sm=32"])
+    statistics = (
+        Bench(sim, tmp_path, 1, sim.config.gpu.compute_capability).launch(Loop(FMA * 16), 256, 1, 1024).statistics
+    )
+    assert 0.9 < statistics["ipc"] <= 1

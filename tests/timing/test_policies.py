@@ -1,13 +1,16 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from microbenchmarks.bench import KB, Loop
 from microbenchmarks.patterns import Pattern
 
 import mgsim
 from mgsim.errors import ConfigError
-from mgsim.timing.policies import Warps
+from mgsim.timing.memory.cache_policies import Leniency, least_recently_used
+from mgsim.timing.memory.recency import LATEST
+from mgsim.timing.policies import MISS, Lookup, Warps
 from mgsim.timing.warp_schedulers import ActiveSet, LastPick, greedy_then_oldest, loose_round_robin, two_level
 
 BUSY = Loop("fma.rn.f32 %sum, %sum, %sum, %sum;" * 16)
@@ -15,7 +18,9 @@ RING = Pattern("ld.global", 256 * KB, 16).loop(1)
 
 
 def picks(policy, state, ready_masks, **fields):
-    warps = Warps(resident=0b1111, ages=[4, 3, 1, 2], **fields)
+    warps = Warps(
+        resident=0b1111, ages=[32 * older + position for position, older in enumerate([3, 2, 0, 1])], **fields
+    )
     chosen = []
     for warps.ready in ready_masks:
         chosen.append(policy.decide(state, warps))
@@ -28,6 +33,30 @@ def test_round_robin_passes_over_warps_that_are_not_ready():
 
 def test_greedy_keeps_its_warp_and_then_takes_the_oldest():
     assert picks(greedy_then_oldest, LastPick(), [0b1111, 0b1110, 0b1111, 0b1011]) == [0, 2, 2, 3]
+
+
+def test_the_oldest_warp_may_have_any_of_the_32_positions():
+    warps = Warps(ready=1 << 3 | 1 << 20, ages=[32 * (31 - position) + position for position in range(32)])
+    assert greedy_then_oldest.decide(LastPick(), warps) == 20
+
+
+@pytest.mark.parametrize("ways", [2, 16, 24])
+def test_lru_keeps_its_order_when_its_16_bits_run_out(ways):
+    recency, order = np.zeros(32, np.uint16), list(range(ways))
+    recency[:ways] = LATEST - 2 * ways - 40 + 2 * np.arange(ways)
+    lookup = Lookup(ways=ways, recency=recency)
+    for lookup.hit_way in np.random.default_rng(0).integers(-ways // 2, ways, 200).clip(MISS).tolist():
+        way = least_recently_used.decide(Leniency(), lookup)
+        assert way == (order[0] if lookup.hit_way == MISS else lookup.hit_way)
+        order.append(order.pop(order.index(way)))
+    assert recency.max() < 1000
+
+
+@pytest.mark.parametrize("ways", [1, 4, 32])
+def test_a_cache_holds_its_size_with_any_number_of_ways(bench_with, ways):
+    bench = bench_with(f"l1.ways={ways}", "l1.address_mapping=linear")
+    assert bench.launch(Pattern("ld.global", 128 * KB, 16).loop(1), 2 * 32, 1, 32).statistics["l1_hit_rate_pct"] == 50
+    assert bench.launch(RING, 3 * 64, 1, 32).statistics["l1_hit_rate_pct"] < 66
 
 
 def test_two_level_keeps_to_its_set_until_a_warp_waits_for_memory():

@@ -1,49 +1,70 @@
-"""The tags of a sectored, set-associative cache. A policy, called by address, decides what it keeps."""
+"""The tags of a sectored, set-associative cache. A policy, called by address, decides what it keeps.
+
+The GPU's caches are far larger than the host's. So a set has a *summary*, which for 16 ways is one of the host's cache
+lines: for each way a mark made from its tag, and then for each its recency. A lookup reads that, and one `Line`.
+"""
 
 from __future__ import annotations
 
-from typing import Annotated
-
-from mgsim.native import Array, Struct, address_of, call, compiled, f32, f64, i64, prefetch, u8, u16, u32, view
-from mgsim.native.structs import CACHE_LINE_BYTES
+from mgsim.native import (
+    GROUP,
+    Array,
+    Struct,
+    address_of,
+    call,
+    compiled,
+    equal_bits,
+    f64,
+    i64,
+    inlined,
+    lowest_bit,
+    prefetch,
+    quotient,
+    tail,
+    u8,
+    u16,
+    u32,
+    view,
+)
+from mgsim.timing.memory.recency import stalest
 from mgsim.timing.policies import BYPASS, MISS, Lookup
 
 HASH_BITS = 16
-WAY_BITS = 8
-WORD = 8
+MIXER = 0x2545F4914F6CDD1D
+LONGEST_FILL = 0xFFFF
+SUMMARY_BYTES_PER_WAY = 4
 
 
 class Line(Struct):
     """Sector masks have a bit for each sector, and word masks one for each 32nd of the line."""
 
+    tag: i64
+    """Its number, or 0 for none."""
     filled_at: f64
-    used_at: f64
-    fill_cycles: f32
+    used_at: u32
+    """The low bits of a cycle; see `cycles_since`."""
     written_words: u32
+    fill_cycles: u16
     store_number: u16
     valid: u8
     filling: u8
     dirty: u8
-    stored: u8
-    """In an L1, the sectors of the latest store, which later ones can join until `used_at`."""
-    is_copied: u8
-    """Whether another L2 partition may hold it too."""
+    passed_on: u8
+    """In an L1, the sectors of the latest store, which later ones can join until `used_at`.
 
-
-LINE_BYTES = Line.sizeof()
-
-
-class Ranks(Struct):
-    first: Annotated[Array[i64], 1]
+    In the L2, whether another partition may hold a copy.
+    """
 
 
 class Cache(Struct):
-    tags: Array[i64]
-    """Each line's number, and 0 for none."""
-    ranks: Array[i64]
+    summaries: Array[u16]
     lines: Array[Line]
+    """Way by way, since neighbouring addresses tend to get the same way of neighbouring sets."""
+    ranks: Array[i64]
     sets: i64
     ways: i64
+    padded_ways: i64
+    """Rounded up to whole groups."""
     is_hashed: i64
     policy: i64
     policy_state: i64
@@ -61,67 +82,76 @@ def deal(number: int, count: int, is_hashed: int) -> tuple[int, int]:
 
     Hashing starts each round at another place, so that strides spread as evenly as ranges do.
     """
-    round = number // count
+    round = quotient(number, count)
     place = number - round * count + (scatter(round, count) if is_hashed else 0)
     return round, place - count if place >= count else place
 
 
 @compiled
-def first_way(cache: Cache, index: int) -> int:
-    """Where the set begins for the line that is this cache's `index`th."""
-    return deal(index, max(cache.sets, 1), cache.is_hashed)[1] * cache.ways
+def set_of(cache: Cache, index: int) -> int:
+    """For the line that is this cache's `index`th."""
+    return deal(index, max(cache.sets, 1), cache.is_hashed)[1]
 
 
 @compiled
-def prefetch_set(cache: Cache, first: int) -> None:
-    """This and the next two are for speed only: they have the host overlap the misses in its own caches."""
-    prefetch_bytes(address_of(cache.tags) + WORD * first, WORD * cache.ways)
-    prefetch_bytes(address_of(cache.ranks) + WORD * first, WORD * cache.ways)
+def _mark_of(tag: int) -> int:
+    return tag * MIXER >> 64 - HASH_BITS & (1 << HASH_BITS) - 1 | 1
 
 
 @compiled
-def prefetch_bytes(start: int, nbytes: int) -> None:
-    for address in range(start, start + nbytes, CACHE_LINE_BYTES):
-        prefetch(address)
+def _marks(cache: Cache, set: int) -> Array[int]:
+    return tail(cache.summaries, 2 * set * cache.padded_ways)
 
 
 @compiled
-def prefetch_line(cache: Cache, first: int, tag: int) -> bool:
-    """Gives whether the cache holds it."""
-    way = find(cache, first, tag)
-    prefetch(address_of(cache.lines[first + (_likely_victim(cache, first) if way == MISS else way)]))
-    return way != MISS
+def _recency(cache: Cache, set: int) -> Array[int]:
+    return tail(_marks(cache, set), cache.padded_ways)
 
 
 @compiled
-def _likely_victim(cache: Cache, first: int) -> int:
-    return lowest_ranked(view(Ranks, address_of(cache.ranks) + WORD * first).first, cache.ways)
+def line_at(cache: Cache, set: int, way: int) -> Line:
+    return cache.lines[way * cache.sets + set]
 
 
 @compiled
-def lowest_ranked(ranks: Array[i64], ways: int) -> int:
-    lowest = 1 << 62
-    for way in range(ways):
-        lowest = min(lowest, ranks[way] << WAY_BITS | way)
-    return lowest & (1 << WAY_BITS) - 1
+def no_line() -> Line:
+    return view(Line, 0)
 
 
-@compiled
-def find(cache: Cache, first: int, tag: int) -> int:
+@inlined
+def find(cache: Cache, set: int, tag: int) -> int:
     """The way that holds the line, or MISS."""
-    tags, found = cache.tags, MISS
-    for way in range(cache.ways):  # with no early exit, this becomes a few vector instructions
-        found = max(found, way if tags[first + way] == tag else MISS)
-    return found
+    for first in range(0, cache.ways, GROUP):
+        marked = equal_bits(tail(_marks(cache, set), first), _mark_of(tag))
+        while marked:
+            if line_at(cache, set, first + lowest_bit(marked)).tag == tag:
+                return first + lowest_bit(marked)
+            marked &= marked - 1
+    return MISS
 
 
 @compiled
-def choose(cache: Cache, lookup: Lookup, first: int, hit_way: int) -> int:
+def prefetch_set(cache: Cache, set: int) -> None:
+    """This and the next are for speed only: they have the host overlap the misses in its own caches."""
+    prefetch(address_of(_marks(cache, set)))
+
+
+@inlined
+def prefetch_line(cache: Cache, set: int, tag: int) -> bool:
+    """Gives whether the cache seems to hold it. Only the first group of ways is looked at."""
+    marked = equal_bits(_marks(cache, set), _mark_of(tag))
+    way = lowest_bit(marked) if marked else stalest(_recency(cache, set), min(cache.ways, GROUP))
+    prefetch(address_of(line_at(cache, set, way)))
+    return marked != 0
+
+
+@inlined
+def choose(cache: Cache, lookup: Lookup, set: int, hit_way: int) -> int:
     """Tells the policy of an access. Gives the way that the line is in or is to replace, or BYPASS."""
     if cache.sets == 0:
         return BYPASS
     lookup.hit_way, lookup.ways = hit_way, cache.ways
-    lookup.ranks = view(Ranks, address_of(cache.ranks) + WORD * first).first
+    lookup.ranks, lookup.recency = tail(cache.ranks, set * cache.ways), _recency(cache, set)
     lookup.serial += 1
     way = call(cache.policy, cache.policy_state, lookup)
     if hit_way != MISS:
@@ -130,11 +160,25 @@ def choose(cache: Cache, lookup: Lookup, first: int, hit_way: int) -> int:
 
 
 @compiled
-def replace(cache: Cache, position: int, tag: int) -> None:
-    line = cache.lines[position]
-    cache.tags[position] = tag
-    line.valid = line.filling = line.dirty = line.stored = line.is_copied = line.written_words = 0
-    line.filled_at = line.used_at = 0.0
+def replace(cache: Cache, set: int, way: int, tag: int) -> None:
+    line = line_at(cache, set, way)
+    _marks(cache, set)[way] = _mark_of(tag)
+    line.tag, line.filled_at = tag, 0.0
+    line.used_at = line.written_words = line.valid = line.filling = line.dirty = line.passed_on = 0
+
+
+@compiled
+def discard(cache: Cache, set: int, way: int) -> None:
+    """Empties the line, and makes it the next to go."""
+    line_at(cache, set, way).valid = _recency(cache, set)[way] = 0
+    if cache.ranks[set * cache.ways + way]:  # which leaves the host's page unmapped if the policy has no use for it
+        cache.ranks[set * cache.ways + way] = 0
+
+
+@compiled
+def cycles_since(used_at: int, now: float) -> int:
+    """Negative if that is yet to come."""
+    return int(now) - used_at << 32 >> 32
 
 
 @compiled
@@ -142,7 +186,7 @@ def fill(line: Line, sectors: int, now: float, done: float) -> None:
     line.filling = sectors | (line.filling if line.filled_at > now else 0)
     line.valid |= sectors
     if done > line.filled_at:
-        line.filled_at, line.fill_cycles = done, done - now
+        line.filled_at, line.fill_cycles = done, min(int(done - now), LONGEST_FILL)
 
 
 @compiled

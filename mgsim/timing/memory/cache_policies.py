@@ -5,37 +5,38 @@ from __future__ import annotations
 from dataclasses import replace
 
 from mgsim.native import Struct, i64
-from mgsim.timing.memory.cache import lowest_ranked, scatter
+from mgsim.timing.memory.cache import scatter
+from mgsim.timing.memory.recency import FLAG, fresh, stalest
 from mgsim.timing.policies import BYPASS, MISS, Lookup, policy
 
-WRITTEN = 1
+WRITTEN = FLAG
 
 
 class Stateless(Struct):
     unused: i64
 
 
-class Recency(Struct):
+class Leniency(Struct):
     second_chances: i64
 
 
 @policy(second_chances=0)
-def least_recently_used(state: Recency, lookup: Lookup) -> int:
-    """A rank is the time of the last use, and below that whether the line was written.
+def least_recently_used(state: Leniency, lookup: Lookup) -> int:
+    """Each miss spares up to `second_chances` written lines, once each.
 
-    Each miss spares up to `second_chances` written lines, once each. Streaming data keeps its victim's time, and so is
-    the next to go.
+    Streaming data keeps its victim's recency, and so is the next to go.
     """
-    ranks, way, now = lookup.ranks, lookup.hit_way, lookup.serial << 1
+    recency, way = lookup.recency, lookup.hit_way
+    now = fresh(recency, lookup.ways)
     if way != MISS:
-        ranks[way] = ranks[way] if lookup.is_streaming else now | ranks[way] & WRITTEN | lookup.is_write
+        recency[way] = recency[way] if lookup.is_streaming else now | recency[way] & WRITTEN | lookup.is_write
         return way
-    way = lowest_ranked(lookup.ranks, lookup.ways)
+    way = stalest(recency, lookup.ways)
     for _ in range(state.second_chances):
-        if ranks[way] & WRITTEN:
-            ranks[way] = now
-            way = lowest_ranked(lookup.ranks, lookup.ways)
-    ranks[way] = ranks[way] & ~WRITTEN if lookup.is_streaming else now | lookup.is_write
+        if recency[way] & WRITTEN:
+            recency[way] = now
+            way = stalest(recency, lookup.ways)
+    recency[way] = recency[way] & ~WRITTEN if lookup.is_streaming else now | lookup.is_write
     return way
 
 
@@ -43,8 +44,8 @@ def least_recently_used(state: Recency, lookup: Lookup) -> int:
 def first_in_first_out(_: Stateless, lookup: Lookup) -> int:
     if lookup.hit_way != MISS:
         return lookup.hit_way
-    way = lowest_ranked(lookup.ranks, lookup.ways)
-    lookup.ranks[way] = lookup.serial
+    way = stalest(lookup.recency, lookup.ways)
+    lookup.recency[way] = fresh(lookup.recency, lookup.ways)
     return way
 
 

@@ -10,6 +10,7 @@ from mgsim.native import Array, Struct, address_of, compiled, fill_bytes, i8, i3
 WORD_SHIFT = 2
 WORD_BYTES = 1 << WORD_SHIFT
 WORDS_PER_LINE_SHIFT = 5
+ALL_WORDS = (1 << (1 << WORDS_PER_LINE_SHIFT)) - 1
 MOST_PIECES = 2048
 END = -1
 
@@ -23,7 +24,6 @@ class Piece(Struct):
     lanes: i32
     l1_set: i32
     l2_set: i32
-    """As the position of its first way."""
     home: i32
     near: i32
     """The L2 slice that the line belongs to, and the one that serves it in the SM's partition."""
@@ -160,10 +160,13 @@ def tag_passes(coalescer: Coalescer, tag_banks: int) -> int:
 
 
 @compiled
-def whole_sectors(words: int, sectors_per_line: int) -> int:
-    """The sectors of which every word is in the mask."""
-    width = (1 << WORDS_PER_LINE_SHIFT) // sectors_per_line
-    whole, sectors = (1 << width) - 1, 0
-    for sector in range(sectors_per_line):
-        sectors |= (words >> sector * width & whole == whole) << sector
+def whole_sectors(words: int, among: int, sectors_per_line: int) -> int:
+    """Those of these sectors of which every word is in the mask."""
+    if words == ALL_WORDS:
+        return among
+    shift, sectors = WORDS_PER_LINE_SHIFT - lowest_bit(sectors_per_line), 0
+    while among:
+        sector = lowest_bit(among)
+        among &= among - 1
+        sectors |= (lowest_bit(~words >> (sector << shift)) >= 1 << shift) << sector
     return sectors

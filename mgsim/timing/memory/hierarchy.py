@@ -10,9 +10,10 @@ import numpy as np
 from mgsim.config.gpu import GpuConfig
 from mgsim.config.timing import CacheConfig, FetchConfig
 from mgsim.isa.state import WARP_SIZE
-from mgsim.native import Array, Entry, address_of, reserve
+from mgsim.native import GROUP, Array, Entry, address_of, reserve
+from mgsim.sizes import round_up
 from mgsim.timing.memory import l2
-from mgsim.timing.memory.cache import WORD, Line
+from mgsim.timing.memory.cache import SUMMARY_BYTES_PER_WAY, Line
 from mgsim.timing.memory.cache_policies import CACHE_POLICIES
 from mgsim.timing.memory.coalescer import Piece
 from mgsim.timing.memory.dram import Bank, Channel, Dram
@@ -24,6 +25,7 @@ from mgsim.timing.memory.shapes import Shapes
 from mgsim.timing.policies import Lookup, find_policy
 
 SMS_SIDE_BY_SIDE = 2
+WORD = 8
 
 
 @Entry
@@ -98,9 +100,10 @@ class MemorySystem:
         policy = find_policy(config.policy, f"gpu.timing.{level}.policy", CACHE_POLICIES, Lookup)
         states = policy.states(count, config.policy)
         self._policy_states[level] = policy, states
-        caches["tags"], caches["ranks"] = self._share(count, lines * WORD), self._share(count, lines * WORD)
-        caches["lines"] = self._share(count, lines * Line.sizeof())
-        caches["sets"], caches["ways"] = lines // config.ways, config.ways
+        sets, padded_ways = lines // config.ways, round_up(config.ways, GROUP)
+        caches["summaries"] = self._share(count, sets * padded_ways * SUMMARY_BYTES_PER_WAY)
+        caches["lines"], caches["ranks"] = self._share(count, lines * Line.sizeof()), self._share(count, lines * WORD)
+        caches["sets"], caches["ways"], caches["padded_ways"] = sets, config.ways, padded_ways
         caches["is_hashed"] = config.address_mapping == "hashed"
         caches["policy"] = policy.decide.address
         caches["policy_state"] = address_of(states) + policy.state_type.sizeof() * np.arange(count)
@@ -109,6 +112,7 @@ class MemorySystem:
         timing, config, crossbar = self._config, self._config.l2, self._config.crossbar
         cycle, slices = self._gpu.clock_mhz / config.clock_mhz, l2.Slice.array(config.slices)
         self._fill_caches(slices.numpy()["cache"], config, "l2", config.size_bytes // config.slices)
+        slices.numpy()["partition"] = np.arange(config.slices) * config.partitions // config.slices
         built = l2.L2(
             slices=slices,
             slice_count=config.slices,

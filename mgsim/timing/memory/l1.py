@@ -9,7 +9,20 @@ from typing import Annotated
 
 from mgsim.native import INLINE, Struct, compiled, count_bits, f64, i64, u16
 from mgsim.timing.memory import l2
-from mgsim.timing.memory.cache import Cache, choose, fill, find, first_way, prefetch_line, prefetch_set, replace
+from mgsim.timing.memory.cache import (
+    Cache,
+    Line,
+    choose,
+    cycles_since,
+    fill,
+    find,
+    line_at,
+    no_line,
+    prefetch_line,
+    prefetch_set,
+    replace,
+    set_of,
+)
 from mgsim.timing.memory.coalescer import Piece, whole_sectors
 from mgsim.timing.memory.queues import Window, admit, occupy
 from mgsim.timing.memory.request import SKIPS_L1, Request
@@ -73,7 +86,7 @@ def leave_room(l1: L1, carve_out: int) -> None:
 @compiled
 def locate(l1: L1, piece: Piece) -> None:
     """Finds a line's set. Doing this and then `look_ahead` for all of an access's lines overlaps the host's misses."""
-    piece.l1_set, piece.home = first_way(l1.cache, piece.line), UNKNOWN
+    piece.l1_set, piece.home = set_of(l1.cache, piece.line), UNKNOWN
     prefetch_set(l1.cache, piece.l1_set)
 
 
@@ -114,7 +127,7 @@ def _write_through(l1: L1, request: Request, piece: Piece, at: float, joined: in
     timing, count = l1.timing, count_bits(piece.sectors & ~joined)
     cycles = count * timing.write_sector_cycles
     if not joined:
-        is_partial = whole_sectors(piece.words, l1.l2.sectors_per_line) != piece.sectors
+        is_partial = whole_sectors(piece.words, piece.sectors, l1.l2.sectors_per_line) != piece.sectors
         cycles = max(cycles + is_partial * timing.write_sector_cycles, 2 * timing.request_cycles)
         at = admit(l1.stores, at)
     taken = l2.write(l1.l2, request, piece, _send(l1, request, at, cycles), joined)
@@ -126,26 +139,26 @@ def _write_through(l1: L1, request: Request, piece: Piece, at: float, joined: in
 
 
 @compiled
-def _place(l1: L1, request: Request, piece: Piece, at: float, allocates: bool) -> tuple[int, float]:
-    """Finds or makes room for a line. Gives its position or BYPASS, and when the room is free."""
-    cache, tag, first = l1.cache, piece.line | l1.epoch, piece.l1_set
-    hit_way = find(cache, first, tag)
+def _place(l1: L1, request: Request, piece: Piece, at: float, allocates: bool) -> tuple[Line, float]:
+    """Finds or makes room for a line. Gives it, or none if it goes past the cache; and when the room is free."""
+    cache, tag, set = l1.cache, piece.line | l1.epoch, piece.l1_set
+    hit_way = find(cache, set, tag)
     request.lookup.address = piece.line << l1.l2.line_shift
-    way = choose(cache, request.lookup, first, hit_way) if allocates or hit_way != MISS else BYPASS
+    way = choose(cache, request.lookup, set, hit_way) if allocates or hit_way != MISS else BYPASS
     if way == BYPASS:
-        return BYPASS, at
+        return no_line(), at
+    held = line_at(cache, set, way)
     if hit_way == MISS:
-        victim, old_tag = cache.lines[first + way], cache.tags[first + way]
-        if victim.filled_at > at:  # a line that is being filled cannot go, so the cache's size limits the misses
-            at = victim.filled_at
+        if held.filled_at > at:  # a line that is being filled cannot go, so the cache's size limits the misses
+            at = held.filled_at
             l1.free = max(l1.free, at)
-        if victim.dirty and old_tag & ~LINE_MASK == l1.epoch:
+        if held.dirty and held.tag & ~LINE_MASK == l1.epoch:
             old = l1.timing.victim
-            old.line, old.sectors, old.words = old_tag & LINE_MASK, victim.dirty, victim.written_words
+            old.line, old.sectors, old.words = held.tag & LINE_MASK, held.dirty, held.written_words
             l2.locate(l1.l2, l1.partition, old)
             _write_through(l1, request, old, at, 0)
-        replace(cache, first + way, tag)
-    return first + way, at
+        replace(cache, set, way, tag)
+    return held, at
 
 
 @compiled
@@ -154,10 +167,9 @@ def load(l1: L1, request: Request, piece: Piece, at: float) -> float:
     sectors = piece.sectors
     request.traffic.l1_sectors += count_bits(sectors)
     request.lookup.is_write = 0
-    position, at = (BYPASS, at) if request.flags & SKIPS_L1 else _place(l1, request, piece, at, True)
-    if position == BYPASS:
+    held, at = (no_line(), at) if request.flags & SKIPS_L1 else _place(l1, request, piece, at, True)
+    if not held:
         return _miss(l1, request, piece, sectors, at)
-    held = l1.cache.lines[position]
     done, missing = at + l1.timing.latency, sectors & ~held.valid
     request.traffic.l1_hit_sectors += count_bits(sectors & held.valid)
     if sectors & held.filling:
@@ -175,22 +187,24 @@ def store(l1: L1, request: Request, piece: Piece, at: float, is_private: bool) -
     timing = l1.timing
     request.traffic.l1_sectors += count_bits(piece.sectors)
     request.lookup.is_write = 1
-    position, at = _place(l1, request, piece, at, timing.allocates_on_write != 0 and not request.flags & SKIPS_L1)
-    if position == BYPASS:
+    held, at = _place(l1, request, piece, at, timing.allocates_on_write != 0 and not request.flags & SKIPS_L1)
+    if not held:
         return _write_through(l1, request, piece, at, 0)
-    held = l1.cache.lines[position]
-    request.traffic.l1_hit_sectors += count_bits(piece.sectors & (held.valid | held.stored))
+    request.traffic.l1_hit_sectors += count_bits(piece.sectors & (held.valid | held.passed_on))
     held.written_words |= piece.words
-    held.valid |= piece.sectors if is_private else whole_sectors(held.written_words, l1.l2.sectors_per_line)
-    is_buffered = at < held.used_at and l1.store_number - held.store_number & 0xFFFF < timing.merge_entries
-    joined = held.stored if is_buffered else 0
-    held.stored = joined | piece.sectors
+    held.valid |= (
+        piece.sectors if is_private else whole_sectors(held.written_words, piece.sectors, l1.l2.sectors_per_line)
+    )
+    stores_since = l1.store_number - held.store_number & 0xFFFF
+    is_buffered = cycles_since(held.used_at, at) < 0 and stores_since < timing.merge_entries
+    joined = held.passed_on if is_buffered else 0
+    held.passed_on = joined | piece.sectors
     if is_private and timing.writes_back:
         held.dirty |= piece.sectors
         return at
     if not joined:
         l1.store_number += 1
-        held.used_at, held.store_number = max(at, l1.out_free) + timing.merge_cycles, l1.store_number
+        held.used_at, held.store_number = int(max(at, l1.out_free) + timing.merge_cycles), l1.store_number
     return _write_through(l1, request, piece, at, joined)
 
 
@@ -198,10 +212,9 @@ def store(l1: L1, request: Request, piece: Piece, at: float, is_private: bool) -
 def atomic(l1: L1, request: Request, piece: Piece, repeats: int, at: float) -> float:
     """The L2 does it, and the L1 forgets its copy. Gives when the result is in the warp's registers."""
     timing, cache, count = l1.timing, l1.cache, count_bits(piece.sectors)
-    first = piece.l1_set
-    way = find(cache, first, piece.line | l1.epoch)
+    way = find(cache, piece.l1_set, piece.line | l1.epoch)
     if way != MISS:
-        cache.lines[first + way].valid &= ~piece.sectors
+        line_at(cache, piece.l1_set, way).valid &= ~piece.sectors
     cycles = max((count + repeats - 1) * timing.write_sector_cycles, 2 * timing.request_cycles)
     sent = _send(l1, request, admit(l1.stores, at), cycles)
     taken, done = l2.atomic(l1.l2, request, piece, repeats, sent)

@@ -8,21 +8,24 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from mgsim.native import INLINE, Array, Struct, address_of, compiled, count_bits, f64, i64
+from mgsim.native import INLINE, Array, Struct, compiled, count_bits, f64, i64
 from mgsim.timing.memory import dram
 from mgsim.timing.memory.cache import (
-    LINE_BYTES,
     Cache,
+    Line,
     choose,
+    cycles_since,
     deal,
+    discard,
     fill,
     find,
-    first_way,
-    prefetch_bytes,
+    line_at,
+    no_line,
     prefetch_line,
     prefetch_set,
     replace,
     scatter,
+    set_of,
     wait_for_fill,
 )
 from mgsim.timing.memory.coalescer import Piece, whole_sectors
@@ -34,6 +37,7 @@ from mgsim.timing.policies import BYPASS, MISS
 class Slice(Struct):
     cache: Annotated[Cache, INLINE]
     port: Annotated[Server, INLINE]
+    partition: i64
     last_atomic_line: i64
 
 
@@ -68,23 +72,17 @@ class L2(Struct):
 def locate(l2: L2, partition: int, piece: Piece) -> None:
     run, home = deal(piece.line >> l2.interleave_shift, l2.slice_count, l2.is_hashed)
     index = run << l2.interleave_shift | piece.line & (1 << l2.interleave_shift) - 1
-    piece.home, piece.near = home, partition * l2.slices_per_partition + home % l2.slices_per_partition
-    piece.l2_set = first_way(l2.slices[home].cache, index)
+    piece.home, piece.near = home, home + (partition - l2.slices[home].partition) * l2.slices_per_partition
+    piece.l2_set = set_of(l2.slices[home].cache, index)
     prefetch_set(l2.slices[piece.near].cache, piece.l2_set)
     prefetch_set(l2.slices[home].cache, piece.l2_set)
 
 
 @compiled
-def look_ahead(l2: L2, piece: Piece, is_alone: bool) -> None:
-    """Speed only. With other lines to overlap with, it pays to wait for the tags and fetch one line of the set."""
-    for index in (piece.near, piece.home):
-        cache = l2.slices[index].cache
-        if is_alone:
-            prefetch_bytes(address_of(cache.lines[piece.l2_set]), cache.ways * LINE_BYTES)
-        else:
-            prefetch_line(cache, piece.l2_set, piece.line)
-        if piece.near == piece.home:
-            break
+def look_ahead(l2: L2, piece: Piece) -> None:
+    prefetch_line(l2.slices[piece.near].cache, piece.l2_set, piece.line)
+    if piece.near != piece.home:
+        prefetch_line(l2.slices[piece.home].cache, piece.l2_set, piece.line)
 
 
 @compiled
@@ -94,21 +92,21 @@ def _take_turn(slice: Slice, request: Request, at: float, cycles: float) -> floa
 
 
 @compiled
-def _place(l2: L2, cache: Cache, request: Request, first: int, line: int, at: float) -> tuple[int, float]:
-    """Finds or makes room for a line. Gives its position or BYPASS, and when the victim is out of the way."""
-    hit_way = find(cache, first, line)
+def _place(l2: L2, cache: Cache, request: Request, set: int, line: int, at: float) -> tuple[Line, float]:
+    """Finds or makes room for a line. Gives it, or none if it goes past the cache; and when the victim has gone."""
+    hit_way = find(cache, set, line)
     request.lookup.address = line << l2.line_shift
-    way = choose(cache, request.lookup, first, hit_way)
+    way = choose(cache, request.lookup, set, hit_way)
     if way == BYPASS:
-        return BYPASS, at
+        return no_line(), at
+    held = line_at(cache, set, way)
     if hit_way == MISS:
-        victim, tag = cache.lines[first + way], cache.tags[first + way]
-        if victim.dirty & ~victim.valid:  # its check bits need the rest of a sector that was written in part
-            dram.access(l2.dram, request, tag, victim.dirty & ~victim.valid, at, False)
-        if victim.dirty:
-            at = dram.access(l2.dram, request, tag, victim.dirty, at, True)
-        replace(cache, first + way, line)
-    return first + way, at
+        if held.dirty & ~held.valid:  # its check bits need the rest of a sector that was written in part
+            dram.access(l2.dram, request, held.tag, held.dirty & ~held.valid, at, False)
+        if held.dirty:
+            at = dram.access(l2.dram, request, held.tag, held.dirty, at, True)
+        replace(cache, set, way, line)
+    return held, at
 
 
 @compiled
@@ -117,12 +115,11 @@ def _read_cycles(l2: L2, sectors: int) -> float:
 
 
 @compiled
-def _fetch(l2: L2, cache: Cache, request: Request, position: int, line: int, sectors: int, at: float) -> float:
+def _fetch(l2: L2, request: Request, held: Line, line: int, sectors: int, at: float) -> float:
     """Has a line's home get what it lacks of these sectors from DRAM."""
     request.traffic.l2_sectors += count_bits(sectors)
-    if position == BYPASS:
+    if not held:
         return dram.access(l2.dram, request, line, sectors, at, False)
-    held = cache.lines[position]
     request.traffic.l2_hit_sectors += count_bits(sectors & held.valid)
     done, missing = wait_for_fill(held, sectors, at), sectors & ~held.valid
     if missing:
@@ -133,75 +130,69 @@ def _fetch(l2: L2, cache: Cache, request: Request, position: int, line: int, sec
 
 
 @compiled
-def _read_far(l2: L2, request: Request, home: Slice, first: int, line: int, sectors: int, at: float) -> float:
+def _read_far(l2: L2, request: Request, home: Slice, set: int, line: int, sectors: int, at: float) -> float:
     at = _take_turn(home, request, at, _read_cycles(l2, sectors))
-    position, at = _place(l2, home.cache, request, first, line, at)
-    if position != BYPASS:
-        home.cache.lines[position].is_copied = 1
+    held, at = _place(l2, home.cache, request, set, line, at)
+    if held:
+        held.passed_on = 1
     request.traffic.l2_far_sectors += count_bits(sectors)
-    return _fetch(l2, home.cache, request, position, line, sectors, at) + l2.far_latency
+    return _fetch(l2, request, held, line, sectors, at) + l2.far_latency
 
 
 @compiled
 def read(l2: L2, request: Request, sm: int, piece: Piece, sectors: int, at: float) -> float:
-    line, home, near, first = piece.line, piece.home, piece.near, piece.l2_set
+    line, home, near, set = piece.line, piece.home, piece.near, piece.l2_set
     slice, cycles = l2.slices[near], _read_cycles(l2, sectors)
     distance = scatter(near * 131 + sm, 2 * l2.latency_spread + 1) - l2.latency_spread
     request.lookup.is_write = 0
-    position, ready = _place(l2, slice.cache, request, first, line, at)
-    if position != BYPASS:
-        held = slice.cache.lines[position]
+    held, ready = _place(l2, slice.cache, request, set, line, at)
+    if held:
         # Requests that SMs make for the same line at about the same time are merged on their way.
-        if abs(at - held.used_at) < l2.coalescing_cycles and not sectors & ~held.valid:
+        if abs(cycles_since(held.used_at, at)) < l2.coalescing_cycles and not sectors & ~held.valid:
             cycles *= l2.coalesced_share
-        held.used_at = at
+        held.used_at = int(at)
     at = _take_turn(slice, request, ready, cycles)
     if near == home:
-        return _fetch(l2, slice.cache, request, position, line, sectors, at) + distance
+        return _fetch(l2, request, held, line, sectors, at) + distance
     request.traffic.l2_sectors += count_bits(sectors)
-    if position == BYPASS:
-        return _read_far(l2, request, l2.slices[home], first, line, sectors, at) + distance
-    copy = slice.cache.lines[position]
-    request.traffic.l2_hit_sectors += count_bits(sectors & copy.valid)
-    done, missing = wait_for_fill(copy, sectors, at), sectors & ~copy.valid
+    if not held:
+        return _read_far(l2, request, l2.slices[home], set, line, sectors, at) + distance
+    request.traffic.l2_hit_sectors += count_bits(sectors & held.valid)
+    done, missing = wait_for_fill(held, sectors, at), sectors & ~held.valid
     if missing:
-        arrival = _read_far(l2, request, l2.slices[home], first, line, missing, at)
-        fill(copy, missing, at, arrival)
+        arrival = _read_far(l2, request, l2.slices[home], set, line, missing, at)
+        fill(held, missing, at, arrival)
         done = max(done, arrival)
     return done + distance
 
 
 @compiled
-def _drop_copies(l2: L2, home: int, spared: int, first: int, line: int) -> None:
+def _drop_copies(l2: L2, home: int, spared: int, set: int, line: int) -> None:
     for other in range(home % l2.slices_per_partition, l2.slice_count, l2.slices_per_partition):
         cache = l2.slices[other].cache
-        way = find(cache, first, line) if other != home and other != spared else MISS
+        way = find(cache, set, line) if other != home and other != spared else MISS
         if way != MISS:
-            cache.lines[first + way].valid = cache.ranks[first + way] = 0
+            discard(cache, set, way)
 
 
 @compiled
-def _write_into(l2: L2, cache: Cache, request: Request, first: int, piece: Piece, at: float) -> tuple[int, float]:
-    if not l2.allocates_on_write and find(cache, first, piece.line) == MISS:
-        return BYPASS, at
-    position, at = _place(l2, cache, request, first, piece.line, at)
-    if position != BYPASS:
-        held = cache.lines[position]
+def _write_into(l2: L2, cache: Cache, request: Request, set: int, piece: Piece, at: float) -> tuple[Line, float]:
+    if not l2.allocates_on_write and find(cache, set, piece.line) == MISS:
+        return no_line(), at
+    held, at = _place(l2, cache, request, set, piece.line, at)
+    if held:
         held.written_words |= piece.words
-        held.valid |= whole_sectors(held.written_words, l2.sectors_per_line)
-    return position, at
+        held.valid |= whole_sectors(held.written_words, piece.sectors, l2.sectors_per_line)
+    return held, at
 
 
 @compiled
-def _modify(
-    l2: L2, request: Request, home: int, spared: int, first: int, position: int, piece: Piece, at: float
-) -> float:
+def _modify(l2: L2, request: Request, home: int, spared: int, set: int, held: Line, piece: Piece, at: float) -> float:
     """The home's part of a store or an atomic."""
-    if position == BYPASS or l2.slices[home].cache.lines[position].is_copied:
-        _drop_copies(l2, home, spared, first, piece.line)
-    if position != BYPASS:
-        held = l2.slices[home].cache.lines[position]
-        held.is_copied = spared != home
+    if not held or held.passed_on:
+        _drop_copies(l2, home, spared, set, piece.line)
+    if held:
+        held.passed_on = spared != home
         if l2.writes_back:
             held.dirty |= piece.sectors
             return at
@@ -211,11 +202,14 @@ def _modify(
 @compiled
 def write(l2: L2, request: Request, piece: Piece, at: float, joined: int) -> float:
     """Gives when the store has been taken. It may travel with an earlier one, whose sectors are `joined`."""
-    home, near, first = piece.home, piece.near, piece.l2_set
+    home, near, set = piece.home, piece.near, piece.l2_set
     request.lookup.is_write = 1
     sectors = piece.sectors & ~joined
     if sectors:
-        count, partial = count_bits(sectors), count_bits(sectors & ~whole_sectors(piece.words, l2.sectors_per_line))
+        count, partial = (
+            count_bits(sectors),
+            count_bits(sectors & ~whole_sectors(piece.words, piece.sectors, l2.sectors_per_line)),
+        )
         cycles = count * l2.write_sector_cycles + partial * l2.partial_sector_cycles
         cycles += 0.0 if joined else l2.write_request_cycles
         at = _take_turn(l2.slices[home], request, at, cycles)
@@ -224,15 +218,15 @@ def write(l2: L2, request: Request, piece: Piece, at: float, joined: int) -> flo
         request.traffic.l2_hit_sectors += visits
         request.traffic.l2_far_sectors += visits - count
     if near != home:
-        at = _write_into(l2, l2.slices[near].cache, request, first, piece, at)[1]
-    position, at = _write_into(l2, l2.slices[home].cache, request, first, piece, at)
-    return _modify(l2, request, home, near, first, position, piece, at)
+        at = _write_into(l2, l2.slices[near].cache, request, set, piece, at)[1]
+    held, at = _write_into(l2, l2.slices[home].cache, request, set, piece, at)
+    return _modify(l2, request, home, near, set, held, piece, at)
 
 
 @compiled
 def atomic(l2: L2, request: Request, piece: Piece, repeats: int, at: float) -> tuple[float, float]:
     """Gives when the home has taken it, and when its result is there. `repeats` lanes at most share a word."""
-    home, near, first = piece.home, piece.near, piece.l2_set
+    home, near, set = piece.home, piece.near, piece.l2_set
     slice, count = l2.slices[home], count_bits(piece.sectors)
     cycles = repeats * l2.atomic_cycles + (count - 1) * l2.atomic_sector_cycles
     cycles *= 2 if request.flags & COMPARE_AND_SWAP and count > 1 else 1
@@ -244,9 +238,9 @@ def atomic(l2: L2, request: Request, piece: Piece, repeats: int, at: float) -> t
     if near != home:
         request.traffic.l2_far_sectors += count
         at = _take_turn(l2.slices[near], request, at, l2.request_cycles * (2 if request.flags & RETURNS_VALUE else 1))
-    position, taken = _place(l2, slice.cache, request, first, piece.line, _take_turn(slice, request, at, cycles))
-    done = _fetch(l2, slice.cache, request, position, piece.line, piece.sectors, taken) + cycles
-    taken = _modify(l2, request, home, home, first, position, piece, taken)
+    held, taken = _place(l2, slice.cache, request, set, piece.line, _take_turn(slice, request, at, cycles))
+    done = _fetch(l2, request, held, piece.line, piece.sectors, taken) + cycles
+    taken = _modify(l2, request, home, home, set, held, piece, taken)
     return taken, done + (0.0 if near == home else l2.far_latency)
 
 
@@ -254,20 +248,20 @@ def atomic(l2: L2, request: Request, piece: Piece, repeats: int, at: float) -> t
 def deposit(l2: L2, request: Request, piece: Piece, by_sms: bool) -> None:
     """Puts a whole line in, as a copy does, in no time. What SMs write also stays in the writer's partition."""
     locate(l2, scatter(piece.line >> l2.interleave_shift, l2.slice_count // l2.slices_per_partition), piece)
-    line, home, near, first = piece.line, piece.home, piece.near if by_sms else piece.home, piece.l2_set
+    line, home, near, set = piece.line, piece.home, piece.near if by_sms else piece.home, piece.l2_set
     request.lookup.address, request.lookup.is_write, request.lookup.is_streaming = (
         line << l2.line_shift,
         1,
         not by_sms,
     )
-    _drop_copies(l2, home, near, first, line)
+    _drop_copies(l2, home, near, set, line)
     for index in (near, home):
         cache = l2.slices[index].cache
-        way = choose(cache, request.lookup, first, find(cache, first, line))
+        way = choose(cache, request.lookup, set, find(cache, set, line))
         if way != BYPASS:
-            replace(cache, first + way, line)
-            held = cache.lines[first + way]
-            held.valid, held.is_copied = (1 << l2.sectors_per_line) - 1, near != home
+            replace(cache, set, way, line)
+            held = line_at(cache, set, way)
+            held.valid, held.passed_on = (1 << l2.sectors_per_line) - 1, near != home
             held.dirty = held.valid if index == home and l2.writes_back else 0
         if near == home:
             break

@@ -49,6 +49,7 @@ class TextureTiming(Struct):
 class LoadStoreTiming(Struct):
     """What a GPU's units share."""
 
+    interleaved: Annotated[Access, INLINE]
     gpu: i64
     links: Array[Link]
     """The host's, and then each GPU's."""
@@ -62,7 +63,6 @@ class LoadStoreTiming(Struct):
     constants: Annotated[FetchTiming, INLINE]
     texture: TextureTiming
     shapes: Shapes
-    interleaved: Annotated[Access, INLINE]
     coalescer: Annotated[Coalescer, INLINE]
 
 
@@ -205,7 +205,7 @@ def _locate(unit: LoadStoreUnit, access: Access) -> None:
         l1.look_ahead(unit.l1, coalescer.pieces[position], access.direction == Direction.LOAD)
     for position in range(coalescer.count):
         if coalescer.pieces[position].home != l1.UNKNOWN:
-            l2.look_ahead(unit.l1.l2, coalescer.pieces[position], coalescer.count == 1)
+            l2.look_ahead(unit.l1.l2, coalescer.pieces[position])
 
 
 @compiled

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from mgsim.isa.state import WARP_SIZE, Access
 from mgsim.native import Array, Struct, compiled, i16, i64, lowest_bit, u8, u32
+from mgsim.timing.memory.cache import MIXER
 from mgsim.timing.memory.coalescer import WORD_BYTES, Coalescer, bank_passes, coalesce, new_piece
 
 INDEX_BITS = 9
-MIXER = 0x2545F4914F6CDD1D
 
 
 class Part(Struct):

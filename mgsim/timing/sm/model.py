@@ -17,10 +17,9 @@ from mgsim.native import address_of
 from mgsim.native.structs import aligned_copy
 from mgsim.ptx.occupancy import Occupancy
 from mgsim.sizes import round_up
-from mgsim.timing.memory.cache import WORD
 from mgsim.timing.memory.cache_policies import CACHE_POLICIES
 from mgsim.timing.memory.fetch import FetchedLine
-from mgsim.timing.memory.hierarchy import MemorySystem, Shares, set_fetch_timing
+from mgsim.timing.memory.hierarchy import WORD, MemorySystem, Shares, set_fetch_timing
 from mgsim.timing.policies import Lookup, Warps, find_policy
 from mgsim.timing.sm.costs import UNITS, KernelCosts, cost_kernel, ticks_of
 from mgsim.timing.sm.profile import Profile
@@ -79,6 +78,7 @@ class SmModel:
             registers=costs.registers,
             code_addresses=code_addresses,
             lookahead=costs.lookahead,
+            scoreboard_bytes=running.storage.scoreboard_bytes,
             grid_id=running.grid.id,
             stream=stream,
             stretch=1 / self._gpu.timing.tensor_clock_share - 1 if costs.uses_tensor_cores else 0,

@@ -8,7 +8,20 @@ from mgsim.isa.state import Block, WarpState
 from mgsim.native import Array, Struct, address_of, compiled, count_bits, fill_bytes, i64, inlined, lowest_bit, view
 from mgsim.timing.memory import l1
 from mgsim.timing.memory.fetch import fetch
-from mgsim.timing.sm.state import STALL_MASK, TICK_SHIFT, Core, Kind, Launch, Model, Scheduler, Seat, Stall, TimedOp
+from mgsim.timing.policies import MOST_WARPS_PER_SCHEDULER
+from mgsim.timing.sm.state import (
+    LATER,
+    STALL_MASK,
+    TICK_SHIFT,
+    Core,
+    Kind,
+    Launch,
+    Model,
+    Scheduler,
+    Seat,
+    Stall,
+    TimedOp,
+)
 from mgsim.timing.state import NEVER, Gpu, Sm
 from mgsim.timing.tenancy import give_back_warps, move_out
 
@@ -30,6 +43,12 @@ def operands_due(model: Model, seat: Seat, op: TimedOp) -> int:
 
 
 @inlined
+def _set_ready(model: Model, scheduler: Scheduler, position: int, cycle: int) -> None:
+    scheduler.ready_at[position] = cycle
+    scheduler.ready_in[position] = min(max(cycle - model.quantum_start, 0), LATER)
+
+
+@inlined
 def await_turn(model: Model, core: Core, scheduler: Scheduler, position: int, due: int) -> None:
     """The warp's next operation may issue at `due`, or once its code and its operands are there."""
     seat = scheduler.seats[position]
@@ -44,7 +63,7 @@ def await_turn(model: Model, core: Core, scheduler: Scheduler, position: int, du
     cycle, cause = due >> TICK_SHIFT, due & STALL_MASK
     seat.launch.stalls[cause] += cycle - seat.issued_at - 1
     scheduler.warps.awaiting_memory |= (cause == Stall.LONG_SCOREBOARD) << position
-    scheduler.ready_at[position] = cycle
+    _set_ready(model, scheduler, position, cycle)
     scheduler.next_ready = min(scheduler.next_ready, cycle)
 
 
@@ -112,14 +131,15 @@ def seat_block(model: Model, core: Core, sm: Sm, slot: int, start: int) -> None:
         scheduler = core.schedulers[which]
         position = lowest_bit(~scheduler.warps.resident)
         core.warps_seated += 1
+        scheduler.warps.ages[position] = MOST_WARPS_PER_SCHEDULER * count_bits(scheduler.warps.resident) + position
         scheduler.warps.resident |= 1 << position
-        scheduler.warps.ages[position] = core.warps_seated
         warp.slot = position * model.schedulers + which
         seat = scheduler.seats[position]
         seat.warp, seat.launch, seat.ops, seat.tenant = warp, launch, launch.ops, slot
         seat.pc = seat.ahead = 0
+        seat.frames = (sm.index * warp.port.warps_per_sm + warp.slot) * launch.frame_bytes
         seat.due = view(Scoreboard, warp.host_scoreboard).due
-        fill_bytes(warp.host_scoreboard, 0, tenant.run.storage.scoreboard_bytes)
+        fill_bytes(warp.host_scoreboard, 0, launch.scoreboard_bytes)
         seat.seated_at, seat.issued_at, seat.code_line = cycle, cycle - 1, NO_LINE
         seat.loads_done = seat.stores_done = seat.copies.done = seat.products.done = 0
         seat.copies.committed = seat.products.committed = 0
@@ -130,10 +150,12 @@ def seat_block(model: Model, core: Core, sm: Sm, slot: int, start: int) -> None:
 def _vacate(scheduler: Scheduler, position: int) -> None:
     warps, others = scheduler.warps, ~(1 << position)
     warps.resident &= others
-    warps.ready &= others
     warps.awaiting_memory &= others
     scheduler.requesting &= others
-    scheduler.ready_at[position] = NEVER
+    scheduler.ready_at[position], scheduler.ready_in[position] = NEVER, LATER
+    age = warps.ages[position]
+    for other in range(MOST_WARPS_PER_SCHEDULER):
+        warps.ages[other] -= MOST_WARPS_PER_SCHEDULER if warps.ages[other] > age else 0
 
 
 @compiled

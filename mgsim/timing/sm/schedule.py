@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from mgsim.native import Entry, call, inlined, lowest_bit, view
+from mgsim.native import GROUP, Entry, at_most_bits, call, compiled, inlined, lowest_bit, tail, view
+from mgsim.timing.policies import MOST_WARPS_PER_SCHEDULER
 from mgsim.timing.sm.issue import issue
-from mgsim.timing.sm.prefetching import prefetch_warps
+from mgsim.timing.sm.prefetching import hand_over, prefetch_some
 from mgsim.timing.sm.residence import forget_evicted, resume_served, seat_block
-from mgsim.timing.sm.state import TICK_SHIFT, Core, Model, Scheduler
+from mgsim.timing.sm.state import LATER, TICK_SHIFT, Core, Model, Scheduler
 from mgsim.timing.state import NEVER, Gpu, Sm
+from mgsim.timing.warp_schedulers import least_of_warps
 
-SEATS_AT_ONCE = 16
-"""A fixed count, so that looking through them takes a few vector instructions."""
+NOBODY = -1
 
 
 @Entry
@@ -18,6 +19,8 @@ def run_timed(gpu: Gpu, sm: Sm, start: int, end: int) -> int:
     """Runs from `start` until `end`, and returns when there is next anything to do."""
     model = view(Model, gpu.host_model)
     core = model.cores[sm.index]
+    hand_over(model, core, model.cores[sm.index + 1 if sm.index + 1 < gpu.num_sms else 0], end)
+    _begin_quantum(model, core, start)
     if sm.evicted:
         forget_evicted(model, core, sm)
     resume_served(model, core, start)
@@ -25,16 +28,16 @@ def run_timed(gpu: Gpu, sm: Sm, start: int, end: int) -> int:
         slot = lowest_bit(sm.arrived)
         seat_block(model, core, sm, slot, start)
         sm.arrived ^= 1 << slot
-    gpu.port.tracing, model.request.quantum_start = True, start
+    gpu.port.tracing = True
     now = max(start, _first_wake(model, core))
-    prefetch_warps(model, core, end)
     while now < end:
-        for index in range(model.schedulers):
-            scheduler = core.schedulers[index]
-            while scheduler.wake <= now:
-                _take_turn(gpu, model, sm, core, scheduler, now)
-        now = max(now + 1, _first_wake(model, core))
-    return now
+        awake = _awake(model, core, now)
+        while awake:
+            _take_turn(gpu, model, sm, core, core.schedulers[lowest_bit(awake)], now)
+            awake &= awake - 1
+        prefetch_some(model)
+        now = max(now, _first_wake(model, core))
+    return _end_quantum(model, core)
 
 
 @inlined
@@ -46,30 +49,49 @@ def _first_wake(model: Model, core: Core) -> int:
 
 
 @inlined
-def _find_ready(model: Model, scheduler: Scheduler, now: int) -> None:
-    ready_at, ready, earliest = scheduler.ready_at, 0, NEVER
-    for first in range(0, model.seats, SEATS_AT_ONCE):
-        for offset in range(SEATS_AT_ONCE):
-            cycle = ready_at[first + offset]
-            ready |= (cycle <= now) << first + offset
-            earliest = min(earliest, NEVER if cycle <= now else cycle)
-    scheduler.warps.ready, scheduler.next_ready = ready, earliest
-    scheduler.warps.awaiting_memory &= ~ready
+def _awake(model: Model, core: Core, now: int) -> int:
+    awake = 0
+    for index in range(model.schedulers):
+        awake |= (core.schedulers[index].wake <= now) << index
+    return awake
+
+
+@compiled
+def _begin_quantum(model: Model, core: Core, start: int) -> None:
+    model.quantum_start = model.request.quantum_start = start
+    for index in range(model.schedulers):
+        ready_at, ready_in = core.schedulers[index].ready_at, core.schedulers[index].ready_in
+        for position in range(model.seats):
+            ready_in[position] = min(max(ready_at[position] - start, 0), LATER)
+
+
+@compiled
+def _end_quantum(model: Model, core: Core) -> int:
+    """Puts right the times that were too far off for `ready_in`, and gives the first."""
+    for index in range(model.schedulers):
+        scheduler = core.schedulers[index]
+        if scheduler.next_ready >= model.quantum_start + LATER:
+            scheduler.next_ready = least_of_warps(scheduler.ready_at, (1 << model.seats) - 1)
+            scheduler.wake = max(scheduler.issue_free >> TICK_SHIFT, scheduler.next_ready)
+    return _first_wake(model, core)
 
 
 @inlined
 def _take_turn(gpu: Gpu, model: Model, sm: Sm, core: Core, scheduler: Scheduler, now: int) -> None:
-    warps = scheduler.warps
-    if scheduler.next_ready <= now:
-        _find_ready(model, scheduler, now)
-    if warps.ready:
-        warps.cycle = now
-        position = call(model.pick, scheduler.policy_state, warps)
-        if 0 <= position < model.seats and warps.ready >> position & 1:
-            warps.ready ^= 1 << position
-            scheduler.ready_at[position] = NEVER
-            issue(gpu, model, sm, core, scheduler, position, now)
-        else:
-            scheduler.issue_free = now + 1 << TICK_SHIFT
-            gpu.budget -= 1
-    scheduler.wake = max(scheduler.issue_free >> TICK_SHIFT, now if warps.ready else scheduler.next_ready)
+    warps, ready_in = scheduler.warps, scheduler.ready_in
+    ready = at_most_bits(ready_in, now - model.quantum_start)
+    if model.seats > GROUP:
+        ready |= at_most_bits(tail(ready_in, GROUP), now - model.quantum_start) << GROUP
+    ready &= warps.resident
+    warps.ready, warps.cycle = ready, now
+    warps.awaiting_memory &= ~ready
+    position = call(model.pick, scheduler.policy_state, warps) if ready else NOBODY
+    if 0 <= position < MOST_WARPS_PER_SCHEDULER and ready >> position & 1:
+        scheduler.next_ready = model.quantum_start + least_of_warps(ready_in, warps.resident ^ 1 << position)
+        scheduler.ready_at[position], ready_in[position] = NEVER, LATER
+        issue(gpu, model, sm, core, scheduler, position, now)
+    else:
+        scheduler.next_ready = model.quantum_start + least_of_warps(ready_in, warps.resident)
+        scheduler.issue_free = max(scheduler.issue_free, now + (ready != 0) << TICK_SHIFT)
+        gpu.budget -= 1
+    scheduler.wake = max(scheduler.issue_free >> TICK_SHIFT, scheduler.next_ready)

@@ -11,7 +11,7 @@ from typing import Annotated
 
 from mgsim.config.timing import PIPES
 from mgsim.isa.state import Warp
-from mgsim.native import INLINE, Array, Struct, f64, i16, i32, i64, u8
+from mgsim.native import INLINE, Array, LineStruct, Struct, f64, i16, i32, i64, u8, u16
 from mgsim.timing.memory.fetch import FetchedLine, FetchTiming
 from mgsim.timing.memory.load_store import LoadStoreUnit
 from mgsim.timing.memory.request import Request, Traffic
@@ -24,6 +24,7 @@ INLINE_READS = 4
 MOST_GROUPS = 16
 LOOKAHEAD_LINES = 63
 SIGNALS = 256
+LATER = 0xFFFF
 NO_PIPE, LSU_PIPE = PIPES.index("none"), PIPES.index("lsu")
 
 
@@ -107,6 +108,7 @@ class Launch(Struct):
     code_addresses: Array[i64]
     lookahead: Array[i64]
     """For each operation, a bit for each of the host's cache lines of registers that the next few touch."""
+    scoreboard_bytes: i64
     grid_id: i64
     stream: i64
     stretch: f64
@@ -130,8 +132,8 @@ class Groups(Struct):
     ends: Annotated[Array[i64], MOST_GROUPS]
 
 
-class Seat(Struct):
-    """A warp's place at a scheduler."""
+class Seat(LineStruct):
+    """A warp's place at a scheduler. Most operations need nothing beyond `stores_done`."""
 
     warp: Warp
     ops: Array[TimedOp]
@@ -141,34 +143,38 @@ class Seat(Struct):
     issued_at: i64
     pc: i32
     """The operation that issues next."""
-    ahead: i32
+    ahead: i16
     """How many operations from there on the core has executed already."""
-    code_line: i64
+    code_line: i16
     loads_done: i64
     stores_done: i64
+    frames: i64
+    """Where its local memory lies among that of all the GPU's warps."""
     tenant: i64
     seated_at: i64
     copies: Annotated[Groups, INLINE]
     products: Annotated[Groups, INLINE]
 
 
-class Scheduler(Struct):
+class Scheduler(LineStruct):
     wake: i64
     """The first cycle in which it might issue."""
     issue_free: i64
     next_ready: i64
-    """The earliest of `ready_at`."""
+    """The earliest of `ready_at`, or any time beyond the quantum if that is."""
+    seats: Array[Seat]
+    warps: Annotated[Warps, INLINE]
+    ready_in: Annotated[Array[u16], MOST_WARPS_PER_SCHEDULER]
+    """`ready_at`, from the quantum's start and at most LATER. Narrow numbers are much quicker to search."""
     policy_state: i64
     requesting: i64
     """The warps that wait for Python to serve them."""
-    warps: Annotated[Warps, INLINE]
-    ready_at: Annotated[Array[i64], MOST_WARPS_PER_SCHEDULER]
-    """For each warp that waits for a known time, that time."""
     pipes_free: Annotated[Array[i64], len(PIPES)]
-    seats: Array[Seat]
+    ready_at: Annotated[Array[i64], MOST_WARPS_PER_SCHEDULER]
+    """For each warp, when it can issue; or NEVER if that is not known yet."""
 
 
-class Core(Struct):
+class Core(LineStruct):
     """The model's part of one SM."""
 
     schedulers: Array[Scheduler]
@@ -181,11 +187,25 @@ class Core(Struct):
     """When the copies that complete on an mbarrier are done, by a hash of its block and address."""
 
 
+class Prefetcher(Struct):
+    """How far the host has got with fetching the state of the SM that will run next."""
+
+    core: Core
+    step: i64
+    """The next to begin."""
+    positions: i64
+    """The warps that are left of the step before."""
+    end: i64
+    """Of the quantum."""
+
+
 class Model(Struct):
     """What a GPU's SMs share. Times are cycles."""
 
     cores: Array[Core]
+    prefetcher: Annotated[Prefetcher, INLINE]
     request: Request
+    quantum_start: i64
     schedulers: i64
     seats: i64
     """At each scheduler."""

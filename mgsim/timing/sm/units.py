@@ -66,7 +66,6 @@ def access_memory(model: Model, core: Core, seat: Seat, op: TimedOp, now: int) -
     is_copy = op.kind == Kind.COPY or op.kind == Kind.COPY_AND_SIGNAL
     request.traffic, request.flags, request.lookup.is_streaming = launch.traffic, op.flags, op.flags & STREAMING
     request.lookup.ptx_line, request.lookup.stream, request.lookup.cycle = op.ptx_line, launch.stream, now
-    frames = (seat.warp.block.sm * port.warps_per_sm + seat.warp.slot) * launch.frame_bytes
     result, unit.accepted_at = (now << TICK_SHIFT) + op.cost.latency, now
     if op.flags & TEXTURE:
         seat.loads_done = max(seat.loads_done, int(fetch_texels(unit, request, port, now)))
@@ -75,7 +74,7 @@ def access_memory(model: Model, core: Core, seat: Seat, op: TimedOp, now: int) -
         access = port.accesses[index]
         if not access.lanes or (is_copy and _is_on_chip(access)):  # a copy's lines go straight to shared memory
             continue
-        done = int(perform(unit, request, access, now, launch.grid_id, frames))
+        done = int(perform(unit, request, access, now, launch.grid_id, seat.frames))
         if _is_on_chip(access):
             result = max(result, due_at(done, Stall.SHORT_SCOREBOARD))
             continue
