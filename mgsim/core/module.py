@@ -29,7 +29,7 @@ class LoadedModule:
     ) -> None:
         """`placed` has the storage of the global variables that are not to get their own."""
         self.program, self.memory, self.gpu, self.config = program, memory, gpu, config
-        defined = [variable for variable in program.variables.values() if variable.nbytes and not variable.is_extern]
+        defined = program.static_variables
         self._constants = lay_out(variable for variable in defined if variable.space == "const")
         self.constant_offsets = self._constants.offsets
         in_global = [variable for variable in defined if variable.space == "global"]
@@ -83,6 +83,9 @@ class LoadedModule:
         data[: len(variable.initial)] = variable.initial
         for relocation in variable.relocations:
             target = self.program.variables.get(relocation.target)
+            if target is None and relocation.target not in self.program.functions:
+                problem = f"an initial value can name only what is declared at module scope, not {relocation.target}"
+                raise UnsupportedError(problem, self.program.place(variable.line))
             address = (
                 self.address_of(target, relocation.generic) if target else self.function_address(relocation.target)
             )

@@ -113,7 +113,7 @@ class BodyReader:
         self._tables: list[tuple[Scope, re.Match[str]]] = []
         self._module_names: dict[str, None] = {}
         self._at_end = False
-        self._registers = self._local_bytes = 0
+        self._registers = self._numbered = self._local_bytes = 0
         self._module_registers = Scope(None, self._late_name)
 
     def read(self, start: int, end: int, line: int, declares_parameters: bool) -> Body:
@@ -197,6 +197,8 @@ class BodyReader:
                 check_limit(self._registers, limits.REGISTERS, "registers in a function", declarator.offset)
                 scope.declare_registers(declaration, declarator)
                 continue
+            self._numbered += declarator.count or 0
+            check_limit(self._numbered, limits.NUMBERED_VARIABLES, "numbered names", declarator.offset)
             for variable in variables(declaration, declarator, line):
                 self._local_bytes += variable.nbytes if variable.space == "local" else 0
                 check_limit(self._local_bytes, limits.ON_CHIP_BYTES, "bytes of local memory", declarator.offset)

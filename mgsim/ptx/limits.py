@@ -11,8 +11,8 @@ NESTED_BRACKETS = 32
 EXPRESSION_CHARACTERS = 10_000
 REGISTERS = 1_000_000
 """Declared by one function."""
-NUMBERED_VARIABLES = 4096
-"""In one `name<N>` outside `.reg`."""
+NUMBERED_VARIABLES = 16384
+"""From `name<N>` outside `.reg`, in one function or at module scope."""
 ON_CHIP_BYTES = 16 * MIB
 """One variable in any space but `.global`, all of a function's `.local` variables, and any alignment."""
 GLOBAL_BYTES = 1 << 40

@@ -42,8 +42,9 @@ _PARAMETER_IN_BODY = re.compile(r"(?<![\w.])\.param\b[^;]*+")
 _INCIDENTAL = re.compile(rf"{LOC}|\.(?:visible|weak)\b")
 _LABEL = re.compile(rf"(?<![\w.$%:])({NAME})\s*+:(?!:)")
 _WORD = re.compile(r"[\w$%]++|\S")
+_SHAPES = ("maxntid", "reqntid", "reqnctapercluster")
 _DIRECTIVE_NUMBERS = {
-    **dict.fromkeys(("maxntid", "reqntid", "reqnctapercluster"), (1, 2, 3)),
+    **dict.fromkeys(_SHAPES, (1, 2, 3)),
     **dict.fromkeys(("maxnreg", "minnctapersm", "maxnctapersm", "maxclusterrank"), (1,)),
 }
 
@@ -66,6 +67,7 @@ class _ModuleReader:
         self._blanks: list[tuple[int, int]] = []
         self._warnings: list[str] = []
         self._counted, self._line = 0, 1
+        self._numbered = 0
 
     def read(self) -> _Parsed:
         start = _START.match(self._code)
@@ -155,6 +157,9 @@ class _ModuleReader:
                 self._names.registers.append(declaration)
                 self._spans[""].append((start, end + 1))
                 return
+            for declarator in declaration.declarators:
+                self._numbered += declarator.count or 0
+                check_limit(self._numbered, limits.NUMBERED_VARIABLES, "numbered names", declarator.offset)
             made = [list(variables(declaration, declarator, line)) for declarator in declaration.declarators]
         were_known = [[self._add_variable(variable, (start, end + 1)) for variable in group] for group in made]
         are_repeats = list(map(all, were_known))
@@ -208,6 +213,8 @@ class _ModuleReader:
         for word, numbers in header.directives.items():
             if word in _DIRECTIVE_NUMBERS and len(numbers) not in _DIRECTIVE_NUMBERS[word]:
                 raise Mistake(f".{word} cannot have {len(numbers)} numbers", code.index(f".{word}", start))
+            if word in _SHAPES and 0 in numbers:
+                raise Mistake(f".{word} cannot have a size of 0", code.index(f".{word}", start))
         is_defined = not code.startswith(";", opening)
         end = self._end_of_braces(opening) if is_defined else opening + 1
         named: dict[str, Operand] = {}

@@ -5,11 +5,17 @@ Types, state spaces and modifiers are spelt as in PTX without the dot: `u32`, `s
 
 from __future__ import annotations
 
+import contextlib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from mgsim.errors import Place
+from mgsim.errors import Error, Place
+
+SHOWN_CHARACTERS = 200
+"""Of a source line, in a message."""
+_STATIC_DECLARATION = re.compile(r"\.(?<=[\s;{}]\.)(?:const|global)\b")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -267,8 +273,20 @@ class Module:
     def _lines(self) -> list[str]:
         return self.text.split("\n")
 
+    @cached_property
+    def static_variables(self) -> list[Variable]:
+        """Those in `global` or `const` that have storage, functions' own included. Few bodies are parsed for that."""
+        found = list(self.variables.values())
+        for function in dict.fromkeys(self.functions.values()):
+            start, end = self.spans[function.name][-1]
+            opening = self.text.find("{", start, end)
+            if opening >= 0 and _STATIC_DECLARATION.search(self.text, opening, end):
+                with contextlib.suppress(Error):  # that stops only the kernels that reach it
+                    found += function.body.variables
+        return [each for each in found if each.space in ("global", "const") and each.nbytes and not each.is_extern]
+
     def place(self, line: int, column: int = 0) -> Place:
-        return place_in(self.parts, Place(self.file, line, column, self._lines[line - 1]))
+        return place_in(self.parts, Place(self.file, line, column, self._lines[line - 1][:SHOWN_CHARACTERS]))
 
 
 def place_in(parts: Sequence[tuple[int, str]], place: Place) -> Place:

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mgsim.errors import Error, LimitError, Place, PtxError
-from mgsim.ptx.program import place_in
+from mgsim.ptx.program import SHOWN_CHARACTERS, place_in
 
 NAME = r"(?:[a-zA-Z][\w$]*+|[_$%][\w$]++)"
 STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _STRING_OR_COMMENT = re.compile(rf"{STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|@@DWARF[^\n]*")
-_SHOWN_CHARACTERS = 200
+_LONGEST_MESSAGE = 500
 
 
 class Mistake(Exception):
@@ -62,7 +62,7 @@ class Source:
     def place(self, offset: int) -> Place:
         offset = min(offset, len(self.code) - 1)
         start, end = self.code.rfind("\n", 0, offset) + 1, self.code.find("\n", offset)
-        shown = self.code[max(start, offset - _SHOWN_CHARACTERS) : min(end, offset + _SHOWN_CHARACTERS)]
+        shown = self.code[max(start, offset - SHOWN_CHARACTERS) : min(end, offset + SHOWN_CHARACTERS)]
         shown = "".join(character if character.isprintable() else " " for character in shown)
         return place_in(self.parts, Place(self.file, self.code.count("\n", 0, start) + 1, offset - start + 1, shown))
 
@@ -72,4 +72,4 @@ class Source:
         try:
             yield
         except Mistake as mistake:
-            raise mistake.kind(mistake.message, self.place(mistake.offset)) from None
+            raise mistake.kind(mistake.message[:_LONGEST_MESSAGE], self.place(mistake.offset)) from None

@@ -63,6 +63,7 @@ def test_an_error_gives_file_line_column_and_source(body, line, column, cause):
         (header() + ".entry k(.param .u32 a .param .u32 b) {}", "expected '\\)'"),
         (header() + ".entry k(.reg .u32 a) {}", "only .param"),
         (header() + ".entry k() .maxntid {}", ".maxntid"),
+        (header() + ".entry k() .reqntid 32, 0 {}", "size of 0"),
         (header() + ".global .u64 p = nothing;", "'nothing' is not declared"),
     ],
 )
@@ -116,6 +117,7 @@ def test_files_that_cannot_be_read_are_named_with_the_cause(config, tmp_path):
         ".local .b8 x[10000000], y[10000000];",
         ".shared .b8 x[65536][65536];",
         ".shared .b8 x<2000000000>;",
+        ".shared .b8 x<10000>, y<10000>;",
         ".global .b8 x[1 << 60];",
         ".local .align 1073741824 .b8 x;",
         ".local .b8 x" + "[1]" * 100_000 + ";",
@@ -131,6 +133,13 @@ def test_input_past_a_limit_is_refused_before_ptxas(body, config, monkeypatch):
     with pytest.raises(LimitError, match=r"test.ptx:8:\d+: .*limit of") as caught:
         ResourceFinder(config).of(module(body), "k")
     assert len(str(caught.value)) < 1000
+
+
+def test_a_message_stays_short_however_long_the_line(config):
+    for body in ("bra " + "a" * 100_000 + ";", "frobnicate %r1;" + " ret;" * 1000):
+        with pytest.raises(Error) as caught:
+            ResourceFinder(config).of(module(body), "k")
+        assert len(str(caught.value)) < 1000
 
 
 def test_nesting_up_to_the_limit_is_read():

@@ -1,7 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from system.bench import hold, kernel
+from system.bench import hold, inline_kernel, kernel
 
 import mgsim
 
@@ -106,3 +106,14 @@ def test_a_symbol_is_an_array(gpu):
         module.symbol("counters", np.float64)
     with pytest.raises(mgsim.Error, match="cannot be freed"):
         module.symbol("table", np.uint8).free()
+
+
+def test_a_function_can_have_global_and_constant_variables_of_its_own(gpu):
+    text = """.visible .entry k(.param .u64 out) { .reg .b32 %r<3>; .reg .b64 %out;
+        .global .u32 calls = 40; .const .u32 step[2] = {9, 1};
+        ld.param.u64 %out, [out]; ld.const.u32 %r1, [step+4];
+        atom.global.add.u32 %r2, [calls], %r1; st.global.u32 [%out], %r2; }"""
+    count, out = inline_kernel(gpu, text), gpu.zeros(1, np.uint32)
+    for _ in range(3):
+        gpu.default_stream.launch(count, 1, 1, (out,))
+    assert out.to_host() == 42
