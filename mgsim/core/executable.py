@@ -21,6 +21,7 @@ from mgsim.ptx import program as ptx
 from mgsim.sizes import round_up
 
 if TYPE_CHECKING:
+    from mgsim.core.launch import Pattern
     from mgsim.core.module import LoadedModule
 
 STACK_UNIT_BYTES = 16
@@ -45,6 +46,7 @@ class Executable:
         self.constants = ConstantPool(self._address_of, parameters.offsets)
         self._nowhere = Region()
         self.ops = self._decode()
+        self.last_pattern: Pattern | None = None
         self.span_starts = np.array([span.first for span in program.spans], np.intp)
         self.span_lengths = np.array([len(span.instructions) for span in program.spans], np.int64)
 

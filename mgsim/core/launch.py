@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,16 +18,17 @@ from mgsim.core.textures.sampler import Sampler, sample
 from mgsim.core.textures.table import Bindings
 from mgsim.errors import OutOfMemoryError
 from mgsim.isa.state import WARP_SIZE, Block, Cluster, Grid, Warp
-from mgsim.native import address_of, reserve
+from mgsim.native import address_of, copy_bytes, reserve
 from mgsim.native.structs import CACHE_LINE_BYTES, aligned_copy, host_address
 from mgsim.ptx.resources import Resources
 from mgsim.sizes import round_up
 
 Dim3 = tuple[int, int, int]
 ONE = (1, 1, 1)
+Copied = TypeVar("Copied", Grid, Storage)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class LaunchSpec:
     """The snapshot that a launch takes when it is issued."""
 
@@ -48,15 +51,19 @@ class RunningGrid:
     def __init__(self, spec: LaunchSpec, grid_id: int, resident_blocks: int, scoreboard_bytes: int = 0) -> None:
         """There is storage for `resident_blocks`, with `scoreboard_bytes` for each warp's scheduler."""
         self.spec, executable = spec, spec.executable
+        self._pattern = pattern = _pattern_for(spec, scoreboard_bytes)
         self.ops = aligned_copy(executable.ops)
-        self._constants = executable.constants.filled(spec.parameters, _shape_registers(spec.grid, spec.block))
+        self._constants = executable.constants.filled(spec.parameters, pattern.shape_registers)
         self._parameters = np.frombuffer(spec.parameters, np.uint8)
-        self.grid = self._describe(grid_id)
+        self.grid = grid = _copy_of(pattern.grid)
+        grid.id, grid.host_parameters = grid_id, host_address(self._parameters)
+        grid.ops = self.ops  # type: ignore[assignment]
+        grid.host_constants = host_address(self._constants) + self._constants.size
         self.textures = spec.textures.table() if spec.textures and executable.uses_textures else None
         if self.textures:
             self._sampler = Sampler(table=self.textures)
             self.grid.sample, self.grid.host_sampler = sample.address, address_of(self._sampler)
-        self.storage = self._reserve(resident_blocks, scoreboard_bytes)
+        self.storage = self._reserve(pattern, resident_blocks)
         self.monitor = None
         if executable.module.config.checks.are_on:
             self.monitor = Monitor(spec, self.grid, self.ops, self.storage, resident_blocks)
@@ -68,8 +75,30 @@ class RunningGrid:
         executable = self.spec.executable
         return int(self.ops[column].take(executable.span_starts).dot(executable.span_lengths))
 
-    def _describe(self, grid_id: int) -> Grid:
-        spec, executable = self.spec, self.spec.executable
+    def _reserve(self, pattern: Pattern, resident_blocks: int) -> Storage:
+        clusters = -(-resident_blocks // math.prod(self.spec.cluster))
+        try:
+            self._memory = reserve(pattern.storage.cluster_bytes * clusters, pattern.is_dense)
+        except OSError as error:
+            raise OutOfMemoryError(f"the host cannot hold the threads of this launch: {error.strerror}") from None
+        storage = _copy_of(pattern.storage)
+        storage.host_unused = host_address(self._memory)
+        return storage
+
+
+class Pattern:
+    """What the launches of a kernel in one shape have in common. Copying it is quicker than filling each field."""
+
+    def __init__(self, key: Hashable, spec: LaunchSpec, scoreboard_bytes: int) -> None:
+        self.key, self.shape_registers = key, _shape_registers(spec.grid, spec.block)
+        self.grid = self._describe(spec)
+        self.storage = self._lay_out(spec, scoreboard_bytes)
+        stacks_are_small = WARP_SIZE * self.grid.local_bytes <= 4 * self.storage.warp_bytes  # they are mostly untouched
+        self.is_dense = scoreboard_bytes > 0 and stacks_are_small
+
+    @staticmethod
+    def _describe(spec: LaunchSpec) -> Grid:
+        executable = spec.executable
         bank, threads = executable.module.constant_bank, math.prod(spec.block)
         shared = executable.program.shared
         dynamic_end = executable.dynamic_shared_address + spec.dynamic_shared_bytes
@@ -77,11 +106,8 @@ class RunningGrid:
         shared_end = dynamic_end if spec.dynamic_shared_bytes else shared.static_end
         assert bank.data is not None
         return Grid(
-            ops=self.ops,
-            op_count=self.ops.size,
-            host_constants=host_address(self._constants) + self._constants.size,
-            host_parameters=host_address(self._parameters),
-            parameter_bytes=self._parameters.size,
+            op_count=executable.ops.size,
+            parameter_bytes=executable.parameter_bytes,
             host_constant_bank=host_address(bank.data),
             constant_bank=bank.address,
             constant_bank_bytes=bank.nbytes,
@@ -93,7 +119,6 @@ class RunningGrid:
             dynamic_shared_bytes=spec.dynamic_shared_bytes,
             local_bytes=executable.local_bytes,
             stack_bytes=executable.stack_bytes,
-            id=grid_id,
             shape=spec.grid,
             block_shape=spec.block,
             cluster_shape=spec.cluster,
@@ -105,29 +130,38 @@ class RunningGrid:
             thread_ids=_thread_ids(spec.block),
         )
 
-    def _reserve(self, resident_blocks: int, scoreboard_bytes: int) -> Storage:
-        grid, blocks = self.grid, math.prod(self.spec.cluster)
+    def _lay_out(self, spec: LaunchSpec, scoreboard_bytes: int) -> Storage:
+        grid, blocks = self.grid, math.prod(spec.cluster)
         warps = blocks * grid.warps_per_block
         scoreboard = round_up(scoreboard_bytes, CACHE_LINE_BYTES)
-        per_warp = scoreboard + self.spec.executable.program.registers.nbytes
+        per_warp = scoreboard + spec.executable.program.registers.nbytes
         shared = round_up(grid.shared_end, CACHE_LINE_BYTES)
         sizes = (Cluster.sizeof(), blocks * Block.sizeof(), warps * Warp.sizeof(), warps * per_warp, blocks * shared)
         ends = list(itertools.accumulate(round_up(size, CACHE_LINE_BYTES) for size in sizes))
         starts = dict(zip(("blocks_at", "warps_at", "registers_at", "shared_at", "local_at"), ends, strict=True))
         cluster_bytes = ends[-1] + warps * WARP_SIZE * grid.local_bytes
-        is_dense = scoreboard_bytes > 0 and WARP_SIZE * grid.local_bytes <= 4 * per_warp  # stacks are mostly untouched
-        try:
-            self._memory = reserve(cluster_bytes * -(-resident_blocks // blocks), is_dense)
-        except OSError as error:
-            raise OutOfMemoryError(f"the host cannot hold the threads of this launch: {error.strerror}") from None
         return Storage(
-            host_unused=host_address(self._memory),
             cluster_bytes=cluster_bytes,
             scoreboard_bytes=scoreboard,
             warp_bytes=per_warp,
             shared_bytes=shared,
             **starts,
         )
+
+
+def _pattern_for(spec: LaunchSpec, scoreboard_bytes: int) -> Pattern:
+    executable = spec.executable
+    sizes = spec.dynamic_shared_bytes, executable.local_bytes, scoreboard_bytes
+    key = spec.grid, spec.block, spec.cluster, spec.environment, sizes
+    if executable.last_pattern is None or executable.last_pattern.key != key:
+        executable.last_pattern = Pattern(key, spec, scoreboard_bytes)
+    return executable.last_pattern
+
+
+def _copy_of(struct: Copied) -> Copied:
+    copy = type(struct)()
+    copy_bytes(address_of(copy), address_of(struct), struct.sizeof())
+    return copy
 
 
 def _shape_registers(grid: Dim3, block: Dim3) -> dict[str, int]:

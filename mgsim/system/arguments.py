@@ -101,6 +101,8 @@ def _bytes_of(kernel: Kernel, parameter: Variable, arg: Any) -> bytes:
     machine = kernel.device._gpu.machine
     if isinstance(arg, np.generic):
         return arg.tobytes()
+    if isinstance(arg, (int, float)):
+        return _number_bytes(parameter, arg)
     if isinstance(arg, TextureObject):
         if arg.device is not kernel.device:
             raise _Mismatch(f"{arg!r} belongs to another device")
@@ -113,8 +115,6 @@ def _bytes_of(kernel: Kernel, parameter: Variable, arg: Any) -> bytes:
             raise _Mismatch(f"{arg!r} belongs to another simulator")
         arg._require_backed()
         return arg.ptr.to_bytes(POINTER_BYTES, "little")
-    if isinstance(arg, int | float):
-        return _number_bytes(parameter, arg)
     if isinstance(arg, bytes | bytearray | memoryview):
         return bytes(arg)
     if isinstance(arg, np.ndarray):

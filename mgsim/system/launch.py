@@ -119,6 +119,7 @@ class KernelLaunch(Launch):
             self._gpu.machine.memory.free(self._workspace)
         if self._textures:
             self._textures.warn_of_unbound(run.unbound_references, self)
+        del self._spec  # a long run keeps every launch
         super()._retire(run)
 
     def _admit(self) -> GridRun:
