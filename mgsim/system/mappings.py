@@ -11,7 +11,7 @@ import weakref
 
 import numpy as np
 
-from mgsim.errors import UnsupportedError
+from mgsim.errors import UnsupportedError, UsageError
 
 _FIXED_NOREPLACE, _NO_RESERVE, _MAY_MOVE = 0x100000, 0x4000, 1
 _FAILED = ctypes.c_void_p(-1).value
@@ -39,9 +39,14 @@ def _owned(address: int, nbytes: int) -> np.ndarray:
 
 
 def map_at(address: int, nbytes: int, shared: bool = False) -> np.ndarray:
-    """Fails if the address is taken, as it is while another simulator's array lies there."""
     flags = mmap.MAP_ANONYMOUS | _FIXED_NOREPLACE | _NO_RESERVE | (mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE)
-    return _owned(_libc().mmap(address, nbytes, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0), nbytes)
+    try:
+        return _owned(_libc().mmap(address, nbytes, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0), nbytes)
+    except FileExistsError:
+        raise UsageError(
+            f"{address:#x} is taken: only one simulator of a process at a time can have unified or managed memory, "
+            "so drop the other and its arrays, and call gc.collect()"
+        ) from None
 
 
 def second_view(shared: np.ndarray) -> np.ndarray:

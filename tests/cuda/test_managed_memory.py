@@ -87,3 +87,15 @@ def test_four_gpus_on_the_same_pages_finish_with_the_right_data(mode):
 def test_an_access_past_the_end_is_a_fault(sim, gpu):
     with pytest.raises(mgsim.KernelFault, match="managed memory"):
         bump(gpu, filled(sim, 2), 3).synchronize()
+
+
+def test_a_prefetch_takes_a_device_of_its_own_simulator(gpu):
+    for wrong in (0, gpu.stream(), mgsim.Simulator().devices[0]):
+        with pytest.raises(mgsim.UsageError, match="takes a device of this simulator"):
+            gpu.default_stream.prefetch(np.zeros(1), wrong)
+
+
+def test_a_second_simulator_is_told_whose_memory_is_in_its_way(sim):
+    sim.managed_empty(PAGE)
+    with pytest.raises(mgsim.UsageError, match="one simulator"):
+        mgsim.Simulator().managed_empty(PAGE)

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -36,6 +39,13 @@ def test_two_simulators_in_one_process_do_not_affect_each_other():
     other = simulator("gpu.num_sms=4", num_gpus=2)
     interleaved = list(zip(rounds(simulator(num_gpus=3)), rounds(other), strict=True))
     assert interleaved[-1][0] == outcome()
+
+
+def test_another_process_with_other_hashes_gives_the_same_bytes():
+    program = "from system.test_determinism import outcome; print(outcome())"
+    environment = os.environ | {"PYTHONHASHSEED": "1234", "PYTHONPATH": os.pathsep.join(sys.path)}
+    printed = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True).stdout
+    assert printed == f"{outcome()}\n"
 
 
 def test_the_number_of_host_threads_changes_nothing(monkeypatch):
