@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import json
 import os
 import re
@@ -33,6 +32,7 @@ from mgsim.errors import Error
 from mgsim.report.files import FORMAT_VERSION, SUMMARY
 from mgsim.report.stored_runs import numbers_in
 from mgsim.scenario import Recorder
+from mgsim.support.garbage import collection_paused
 from mgsim.support.wording import unknown_name
 
 SAVED_SCENARIO = Path("scenario", "scenario.yaml")
@@ -139,7 +139,7 @@ def _do_or_resume(work: Callable[[Job], None], subject: Sequence[str], job: Job)
     try:
         _attempt(work, job)
     finally:
-        with _no_garbage_collection():
+        with collection_paused():  # after Ctrl-C, freeing an object of LLVM's would wait for its compilation
             _write_outputs(job)
     if job.in_sweep and job.info["status"] in ("ok", "failed"):
         provenance.mark_finished(job.folder, fingerprint, job.inputs)
@@ -175,16 +175,6 @@ def _attempt(work: Callable[[Job], None], job: Job) -> None:
         raise
     except Exception:  # noqa: BLE001  (a bug must not lose the other jobs of a sweep)
         job.fail("error", f"this is a bug in mgsim or in a plug-in:\n{traceback.format_exc()}")
-
-
-@contextlib.contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """It would walk all operations again and again. After Ctrl-C it could also wait for LLVM, to free its objects."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 def _write_outputs(job: Job) -> None:

@@ -18,10 +18,12 @@ from mgsim.report.metrics import run_metrics, usage_of
 from mgsim.report.sweep import Sweep, read_sweep
 from mgsim.report.tables import KERNEL_COLUMNS, OPERATION_COLUMNS, kernel_row, operation_row
 from mgsim.report.trace import trace_json
+from mgsim.support.garbage import collection_paused
 from mgsim.system.launch import Launch
 from mgsim.system.simulator import Simulator
 
 
+@collection_paused()
 def write_run(sim: Simulator, folder: str | os.PathLike[str], info: Mapping[str, Any] | None = None) -> None:
     """Writes what has happened so far, and waits for nothing. The keys of `info` join those of summary.json."""
     launches = {each: each.statistics if each.finished else {} for each in sim.operations if isinstance(each, Launch)}

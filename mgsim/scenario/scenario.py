@@ -23,6 +23,7 @@ from mgsim.scenario.python import FailedAssertion, PythonFunction
 from mgsim.scenario.statements import Statement, read_assignments, read_statement, read_statements
 from mgsim.scenario.steps import STEPS
 from mgsim.scenario.steps.declarations import Declaration
+from mgsim.support.garbage import collection_paused
 
 VERSION = 1
 SECTIONS = {each.section: each for each in STEPS.values() if issubclass(each, Declaration)}
@@ -82,6 +83,7 @@ class Scenario:
 
 
 class YamlScenario(Scenario):
+    @collection_paused()
     def __init__(self, path: Path) -> None:
         document = read_document(path)
         entries = _top_entries(document)
@@ -96,6 +98,7 @@ class YamlScenario(Scenario):
         self._steps += read_statements(entries["steps"], STEPS)
         self._expectations = read_statements(entries["expect"], EXPECTATIONS)
 
+    @collection_paused()
     def plan(self, sim: Simulator, result: Result) -> Plan:
         plan = Plan(sim, self.path.parent, result.parameters)
         plan.scope.inputs = result.inputs

@@ -1,1 +1,1 @@
-"""Small things that any layer may use: `files`, `wording` for messages, `dtypes`, and `background` for Ctrl-C."""
+"""Small things that any layer may use: `files`, `wording`, `dtypes`, `background` calls, and `garbage` collection."""

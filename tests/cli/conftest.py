@@ -1,9 +1,13 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+import mgsim
 from mgsim.cli import main
 
 FILL = """\
@@ -33,6 +37,14 @@ def mgsim_command(tmp_path, monkeypatch, capsys):
         return SimpleNamespace(status=status, out=output.out, err=output.err)
 
     return call
+
+
+@pytest.fixture
+def start_mgsim(tmp_path, monkeypatch):
+    """Starts the command in a process of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(Path(mgsim.__file__).parents[1]), prepend=os.pathsep)
+    return lambda line: subprocess.Popen([sys.executable, "-m", "mgsim", *line.split()])
 
 
 @pytest.fixture

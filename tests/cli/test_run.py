@@ -1,9 +1,6 @@
 import csv
 import hashlib
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -20,12 +17,9 @@ def outputs(folder):
     return {file.name: file.read_bytes() for file in Path(folder).iterdir() if file.is_file()}
 
 
-def test_two_processes_write_the_same_bytes(mgsim_command, summary):
+def test_two_processes_write_the_same_bytes(mgsim_command, start_mgsim, summary):
     assert "Expectations: 9 of 9 hold" in mgsim_command(f"{OVERLAP} hydra.run.dir=first").out
-    environment = {**os.environ, "PYTHONPATH": str(Path(mgsim.__file__).parents[1])}
-    subprocess.run(
-        [sys.executable, "-m", "mgsim", *OVERLAP.split(), "hydra.run.dir=second"], env=environment, check=True
-    )
+    assert start_mgsim(f"{OVERLAP} hydra.run.dir=second").wait() == 0
     assert {"summary.json", "operations.csv", "kernels.csv", "trace.json"} <= outputs("first").keys()
     assert outputs("first") == outputs("second")
     assert summary("first")["warp_instructions"] > 0
@@ -97,6 +91,27 @@ def test_what_has_finished_is_written_when_a_run_stops(mgsim_command, summary, e
     Path("own.py").write_text(f"def scenario(sim):\n    gpu = sim.devices[0]\n    gpu.zeros(4, 'u1')\n    {ending}\n")
     assert mgsim_command("run scenario_file=own.py hydra.run.dir=out").status == exit_status
     assert (summary("out")["status"], summary("out")["operations"]) == (status, 1)
+
+
+ENDLESS_COMPILATION = """\
+import signal, threading
+from mgsim.support.background import interruptibly
+
+def compile_for_ever():
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    threading.Event().wait(100)
+    open("waited", "w").close()
+
+def scenario(sim):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    interruptibly(compile_for_ever)
+"""
+
+
+def test_ctrl_c_ends_the_process_in_the_middle_of_a_compilation(start_mgsim, summary):
+    Path("own.py").write_text(ENDLESS_COMPILATION)
+    assert start_mgsim("run scenario_file=own.py hydra.run.dir=out").wait() == 130
+    assert summary("out")["status"] == "interrupted" and not Path("waited").exists()
 
 
 def test_the_outputs_up_to_a_fault_are_written(mgsim_command, summary):

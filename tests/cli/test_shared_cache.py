@@ -1,12 +1,5 @@
 """Real processes, and every kind of entry that a run leaves in the cache."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
-import mgsim
-
 SCENARIO = """\
 def scenario(sim):
     kernel = sim.devices[0].load_module("k.cu").kernel("k")
@@ -14,15 +7,14 @@ def scenario(sim):
 """
 
 
-def test_filling_the_cache_twice_at_once_and_damaging_it_change_no_output(tmp_path):
+def test_filling_the_cache_twice_at_once_and_damaging_it_change_no_output(tmp_path, monkeypatch, start_mgsim):
     (tmp_path / "own.py").write_text(SCENARIO)
     (tmp_path / "k.cu").write_text("__global__ void k(int* x) { *x += 1; }")
     cache = tmp_path / "cache"
-    environment = {**os.environ, "PYTHONPATH": str(Path(mgsim.__file__).parents[1]), "MGSIM_CACHE_DIR": str(cache)}
+    monkeypatch.setenv("MGSIM_CACHE_DIR", str(cache))
 
     def start(name):
-        command = [sys.executable, "-m", "mgsim", "run", "scenario_file=own.py", f"hydra.run.dir={name}"]
-        return subprocess.Popen(command, cwd=tmp_path, env=environment)
+        return start_mgsim(f"run scenario_file=own.py hydra.run.dir={name}")
 
     def contents(folder, pattern):
         return {file.relative_to(folder): file.read_bytes() for file in folder.glob(pattern) if file.is_file()}

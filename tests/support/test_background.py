@@ -7,6 +7,7 @@ from mgsim.support import background
 
 
 def test_ctrl_c_does_not_wait_for_the_call():
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     may_end, threads = threading.Event(), []
 
     def long_call():
@@ -20,6 +21,7 @@ def test_ctrl_c_does_not_wait_for_the_call():
         assert background.is_running()
     finally:
         may_end.set()
+        signal.signal(signal.SIGINT, handler)
     threads[0].join()
     assert not background.is_running()
 
