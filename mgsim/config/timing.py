@@ -7,7 +7,7 @@ from typing import Any
 
 from omegaconf import MISSING
 
-from mgsim.config.checks import Impossible, between, one_of, positive, rule
+from mgsim.config.checks import Impossible, between, one_of, rule
 
 MOST_CYCLES = 1_000_000
 MOST_SECTORS_PER_LINE = 8
@@ -127,8 +127,8 @@ class CrossbarConfig:
     latency_spread_cycles: int = cycles()
     far_latency_cycles: int = cycles()
     request_cycles: float = cycles()
-    read_bytes_per_cycle: float = positive()
-    write_bytes_per_cycle: float = positive()
+    read_bytes_per_cycle: float = between(0.001, 10**9)
+    write_bytes_per_cycle: float = between(0.001, 10**9)
     port_buffer_cycles: int = cycles()
     coalescing_cycles: int = cycles()
     coalesced_share: float = between(0, 1)
@@ -141,7 +141,7 @@ class L2Config(CacheConfig):
     partitions: int = between(1, 16)
     interleave_bytes: int = power_of_two(32, 1 << 24)
     latency_cycles: int = cycles()
-    read_bytes_per_cycle: float = positive()
+    read_bytes_per_cycle: float = between(0.001, 10**9)
     write_request_cycles: float = cycles()
     write_sector_cycles: float = cycles()
     partial_sector_cycles: float = cycles()

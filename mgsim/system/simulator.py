@@ -15,6 +15,7 @@ import numpy as np
 from omegaconf import DictConfig
 
 from mgsim.config import MachineConfig, compose_machine, machine_from
+from mgsim.config.checks import check
 from mgsim.core.memory import HOST
 from mgsim.errors import ConfigError, UsageError
 from mgsim.system.arrays import DeviceArray, checked_dtype, checked_shape, host_array
@@ -60,6 +61,7 @@ class Simulator:
             raise ConfigError(f"from_config takes a DictConfig or a MachineConfig, not a {type(config).__name__}")
         simulator = cls.__new__(cls)
         machine = copy.deepcopy(config) if isinstance(config, MachineConfig) else machine_from(config)
+        check(machine)
         simulator._start(machine, None if output_dir is None else Path(output_dir))
         return simulator
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from mgsim.config.gpu import GpuConfig
 from mgsim.config.timing import CacheConfig, FetchConfig
+from mgsim.errors import ConfigError
 from mgsim.isa.state import WARP_SIZE
 from mgsim.native import GROUP, Array, Entry, address_of, reserve
 from mgsim.sizes import round_up
@@ -56,7 +57,10 @@ class Shares:
         self._arrays: list[np.ndarray] = []
 
     def __call__(self, count: int, nbytes: int) -> np.ndarray:
-        self._arrays.append(reserve(count * nbytes, densely_used=True))
+        try:
+            self._arrays.append(reserve(count * nbytes, densely_used=True))
+        except OSError as error:
+            raise ConfigError(f"gpu.timing describes more cache than the host can model: {error.strerror}") from None
         return self._arrays[-1].ctypes.data + nbytes * np.arange(count)
 
 

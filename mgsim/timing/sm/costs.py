@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mgsim.config.timing import PIPES, TimingConfig
+from mgsim.errors import ConfigError
 from mgsim.isa.costs import Work
 from mgsim.isa.operations import Constant, Operation, Source, storage_of
 from mgsim.isa.registry import Effect
@@ -26,6 +27,8 @@ PROLOGUE_LOADS = 2
 WGMMA_ROWS = 64
 WGMMA_LINES_PER_WAVEFRONT = 16
 LOOKAHEAD_OPERATIONS = 16
+LONGEST_OPERATION_CYCLES = 10**8
+"""Its ticks must fit in 32 bits."""
 UNITS = frozenset((*Work, "add", "multiply_high", "divide_64_narrow", "converge", "parameter"))
 """The keys of `gpu.timing.units`: the classes of work, and those that this file tells apart within them."""
 _KINDS = {
@@ -82,6 +85,8 @@ def ticks_of(timing: TimingConfig, name: str, count: float) -> tuple[int, int, i
     if name in _PRODUCTS:
         slots = unit.instructions * max(count / _PASSES_IN_AN_INSTRUCTION.get(name, count), 1)
         latency = unit.latency_cycles + count * interval
+    if max(latency, count * interval) > LONGEST_OPERATION_CYCLES:
+        raise ConfigError(f"gpu.timing.units.{name} makes an instruction last over {LONGEST_OPERATION_CYCLES} cycles")
     cause = Stall.SHORT_SCOREBOARD if unit.pipe in ("xu", "lsu") else Stall.WAIT
     hold = round(latency if unit.blocking or unit.pipe == "none" else slots) * TICKS
     hold += Stall.BRANCH_RESOLVING if name == Work.BRANCH else Stall.WAIT
