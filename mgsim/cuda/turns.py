@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -76,10 +77,11 @@ class Turns:
             self._others_call_within(QUIET_S)
 
     def until(self, condition: Callable[[], bool]) -> bool:
-        """Gives the other threads time to bring it about."""
+        """Gives the other threads time to bring it about. What they spend within their calls does not count."""
         self._can_break_off = False
-        deadline = time.monotonic() + self._patience_s
-        while not condition() and time.monotonic() < deadline:
+        for _ in range(math.ceil(self._patience_s / QUIET_S)):
+            if condition():
+                break
             self._lock.wait(QUIET_S)
         return condition()
 
