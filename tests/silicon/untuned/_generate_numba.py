@@ -9,13 +9,13 @@ KERNELS = Path(__file__).resolve().parent / "kernels"
 BINS = 100
 
 
-def haversine(latitude, longitude, km):
+def kepler(mean, eccentricity, angle):
     i = cuda.grid(1)
-    if i < km.size:
-        north = math.sin((latitude[i + 1] - latitude[i]) / 2)
-        east = math.sin((longitude[i + 1] - longitude[i]) / 2)
-        chord = north**2 + math.cos(latitude[i]) * math.cos(latitude[i + 1]) * east**2
-        km[i] = 2 * 6371.0 * math.asin(math.sqrt(chord))
+    if i < angle.size:
+        e, anomaly = eccentricity[i], mean[i]
+        for _ in range(4):
+            anomaly -= (anomaly - e * math.sin(anomaly) - mean[i]) / (1 - e * math.cos(anomaly))
+        angle[i] = math.atan2(math.sqrt(1 - e * e) * math.sin(anomaly), math.cos(anomaly) - e)
 
 
 def collatz(starts, steps):
@@ -53,6 +53,6 @@ def emit(function, *elements):
 
 
 if __name__ == "__main__":
-    emit(haversine, types.float64, types.float64, types.float64)
+    emit(kepler, types.float64, types.float64, types.float64)
     emit(collatz, types.int64, types.int32)
     emit(bin_means, types.float32, types.float32, types.float32, types.int32)

@@ -19,18 +19,6 @@ def softmax(x, out, cols, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def cross_entropy(logits, labels, loss, classes, BLOCK: tl.constexpr):
-    row = logits + tl.program_id(0) * classes
-    peak, total = -float("inf"), 0.0
-    for base in range(0, classes, BLOCK):
-        v = tl.load(row + base + tl.arange(0, BLOCK))
-        higher = tl.maximum(peak, tl.max(v))
-        total = total * tl.exp(peak - higher) + tl.sum(tl.exp(v - higher))
-        peak = higher
-    tl.store(loss + tl.program_id(0), peak + tl.log(total) - tl.load(row + tl.load(labels + tl.program_id(0))))
-
-
-@triton.jit
 def attention(q, k, v, out, length, WIDTH: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr):
     head = tl.program_id(1) * length * WIDTH + tl.arange(0, WIDTH)[None, :]
     mine = head + (tl.program_id(0) * QUERIES + tl.arange(0, QUERIES))[:, None] * WIDTH
@@ -89,16 +77,30 @@ def embedding_backward(ids, gradients, table, WIDTH: tl.constexpr):
 
 
 @triton.jit
-def quantized_gemv(packed, scales, x, y, words, ROWS: tl.constexpr, WORDS: tl.constexpr):
-    """Nibble k of word j weighs x[k * words + j]."""
+def divergence(student, teacher, loss, classes, BLOCK: tl.constexpr):
+    """Kullback-Leibler, from two rows of logits of modest size."""
+    start = tl.program_id(0) * classes
+    student_sum, teacher_sum, gap = 0.0, 0.0, 0.0
+    for base in range(start, start + classes, BLOCK):
+        s = tl.load(student + base + tl.arange(0, BLOCK)).to(tl.float32)
+        t = tl.load(teacher + base + tl.arange(0, BLOCK)).to(tl.float32)
+        weights = tl.exp(t)
+        student_sum += tl.sum(tl.exp(s))
+        teacher_sum += tl.sum(weights)
+        gap += tl.sum(weights * (t - s))
+    tl.store(loss + tl.program_id(0), gap / teacher_sum + tl.log(student_sum / teacher_sum))
+
+
+@triton.jit
+def grouped_gemv(weights, scales, offsets, x, y, cols, ROWS: tl.constexpr, GROUP: tl.constexpr):
+    """Each group of a row's bytes has a scale and an offset."""
     rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
-    total = tl.zeros((ROWS, WORDS), tl.float32)
-    for base in range(0, words, WORDS):
-        j = base + tl.arange(0, WORDS)[None, :]
-        word = tl.load(packed + rows[:, None] * words + j)
-        for k in tl.static_range(8):
-            total += ((word >> 4 * k & 15) - 8).to(tl.float32) * tl.load(x + k * words + j).to(tl.float32)
-    tl.store(y + rows, tl.sum(total, 1) * tl.load(scales + rows).to(tl.float32))
+    total = tl.zeros((ROWS,), tl.float32)
+    for group in range(cols // GROUP):
+        j, own = group * GROUP + tl.arange(0, GROUP), rows * (cols // GROUP) + group
+        levels = tl.load(weights + rows[:, None] * cols + j[None, :]).to(tl.int32) - tl.load(offsets + own)[:, None]
+        total += tl.sum(levels.to(tl.float32) * tl.load(x + j).to(tl.float32)[None, :], 1) * tl.load(scales + own)
+    tl.store(y + rows, total)
 
 
 if __name__ == "__main__":
@@ -106,10 +108,10 @@ if __name__ == "__main__":
         runpy.run_path(str(HERE.parent / "workloads" / "_generate_triton.py"))["emit"], folder=HERE / "kernels"
     )
     emit("softmax", softmax, "*fp32 *fp32 i32", 4, BLOCK=1024)
-    emit("cross_entropy", cross_entropy, "*fp32 *i32 *fp32 i32", 8, BLOCK=4096)
     emit("attention", attention, "*fp16 *fp16 *fp16 *fp16 i32", 2, WIDTH=64, QUERIES=32, KEYS=32)
     emit("dropout", dropout, "*fp32 *fp32 i32 i32", 8, RATE=0.2, BLOCK=1024)
     emit("layer_norm_backward", layer_norm_backward, "*fp32 " * 7, 8, ROWS=8, COLS=2048)
     emit("adam", adam, "*fp32 *fp32 *fp32 *fp32 i32", 4, RATE=0.01, BLOCK=1024)
     emit("embedding_backward", embedding_backward, "*i32 *fp16 *fp32", 4, WIDTH=512)
-    emit("quantized_gemv", quantized_gemv, "*i32 *fp16 *fp16 *fp32 i32", 4, ROWS=8, WORDS=128)
+    emit("divergence", divergence, "*fp16 *fp16 *fp32 i32", 4, BLOCK=2048)
+    emit("grouped_gemv", grouped_gemv, "*u8 *fp16 *i32 *fp16 *fp32 i32", 4, ROWS=8, GROUP=256)

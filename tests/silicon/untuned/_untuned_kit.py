@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "workloads"))
-from _workload_kit import Program, bits, blocks, eighths, integers, uniform
+from _workload_kit import Program, bits, blocks, eighths, integers, numba_vectors, uniform
 
-__all__ = ["bits", "blocks", "eighths", "integers", "program", "uniform"]
+__all__ = ["bits", "blocks", "eighths", "integers", "numba_vectors", "program", "uniform"]
 
 KERNELS = Path(__file__).resolve().parent / "kernels"
 

@@ -33,11 +33,14 @@ def aes(sim):
     return Outcome({"cipher": cipher.to_host()}, {"encrypt": launch})
 
 
-def big_multiply(sim):
-    p, n = program(sim, "big_multiply"), 110_000
-    a, b, product = p.upload(bits((16, n), 3)), p.upload(bits((16, n), 4)), p.zeros((32, n), np.uint32)
-    launch = p.run("big_multiply", blocks(n, 128), 128, a, b, product, n)
-    return Outcome({"product": product.to_host()}, {"multiply": launch})
+def montgomery(sim):
+    p, n, modulus = program(sim, "montgomery"), 50_000, 2**255 - 19
+    p.set_symbol("modulus", np.frombuffer(modulus.to_bytes(32, "little"), np.uint32).copy())
+    numbers = bits((8, n), 3)
+    numbers[-1] >>= 2
+    x, out = p.upload(numbers), p.zeros((8, n), np.uint32)
+    launch = p.warm("square_repeatedly", blocks(n, 128), 128, x, out, np.uint32(pow(-modulus, -1, 2**32)), 4, n)
+    return Outcome({"out": out.to_host()}, {"square": launch})
 
 
 def ntt(sim):
@@ -57,4 +60,4 @@ def miller_rabin(sim):
     return Outcome({"prime": prime.to_host()}, {"test": launch})
 
 
-CASES = {case.__name__: case for case in (aes, big_multiply, ntt, miller_rabin)}
+CASES = {case.__name__: case for case in (aes, montgomery, ntt, miller_rabin)}

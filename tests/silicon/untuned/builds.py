@@ -7,21 +7,22 @@ import numpy as np
 from harness import Close, Outcome
 
 sys.path.insert(0, str(Path(__file__).parent))
-from _untuned_kit import bits, blocks, integers, program, uniform
+from _untuned_kit import blocks, eighths, integers, program, uniform
 
 
-def debug_blur(sim):
-    p, height, width = program(sim, "debug_blur"), 200, 320
-    pixels, out = p.upload(integers((height, width), 1, 256)), p.zeros((height, width), np.int32)
-    launch = p.warm("box_blur", (width // 32, height // 8), (32, 8), pixels, out, width, height)
-    return Outcome({"out": out.to_host()}, {"blur": launch})
+def debug_matmul(sim):
+    """Inputs are multiples of 1/8, so the sums are exact."""
+    p, n = program(sim, "debug_matmul"), 112
+    a, b, c = p.upload(eighths((n, n), 1, np.float32)), p.upload(eighths((n, n), 2, np.float32)), p.zeros((n, n), "f4")
+    launch = p.warm("matmul", (n // 16, n // 16), (16, 16), a, b, c, n)
+    return Outcome({"c": c.to_host()}, {"matmul": launch})
 
 
-def debug_rank(sim):
-    p, groups = program(sim, "debug_rank"), 600
-    scores, ranks = p.upload(integers((groups, 64), 2, 500)), p.zeros((groups, 64), np.int32)
-    launch = p.run("rank_scores", groups, 64, scores, ranks)
-    return Outcome({"ranks": ranks.to_host()}, {"rank": launch})
+def debug_orbits(sim):
+    p, n = program(sim, "debug_orbits"), 60_000
+    bodies = p.upload(uniform((n, 6), 3, 1.0, 2.0))
+    launch = p.run("advance", blocks(n, 128), 128, bodies, 0.01, 3, n)
+    return Outcome({"bodies": Close(bodies.to_host(), rtol=1e-6)}, {"advance": launch})
 
 
 def fast_beamform(sim):
@@ -39,36 +40,28 @@ def fast_tone_map(sim):
     return Outcome({"out": Close(out.to_host(), rtol=2e-5)}, {"tone_map": launch})
 
 
-def queen_boards(size, rows):
-    """Every way to fill the first rows."""
-    boards = [(0, 0, 0)]
-    for _ in range(rows):
-        boards = [
-            (columns | queen, (left | queen) << 1, (right | queen) >> 1)
-            for columns, left, right in boards
-            for queen in (1 << column for column in range(size))
-            if not queen & (columns | left | right)
-        ]
-    return np.array(boards, np.uint32)
+def range_sums(sim):
+    p, nodes, n = program(sim, "range_sums"), (1 << 15) - 1, 4000
+    heap = np.arange(1, nodes + 1)
+    depth = np.log2(heap).astype(int)
+    keys = (2 * (heap - (1 << depth)) + 1) << (14 - depth)
+    children = [np.where(2 * heap > nodes, -1, 2 * heap + side - 1) for side in (0, 1)]
+    tree = p.upload(np.stack([keys, integers(nodes, 6, 1000), *children], 1).astype(np.int32))
+    lows, sums = p.upload(integers(n, 7, nodes)), p.zeros(n, np.int32)
+    launch = p.warm("range_sums", blocks(n, 128), 128, tree, lows, sums, 4, n)
+    return Outcome({"sums": sums.to_host()}, {"query": launch})
 
 
-def recursion(sim):
-    p, size = program(sim, "recursion"), 11
-    boards = p.upload(queen_boards(size, 5))
-    n = boards.shape[0]
-    counts = p.zeros(n, np.int32)
-    launch = p.warm("queens", blocks(n, 64), 64, boards, counts, size, n)
-    return Outcome({"counts": counts.to_host()}, {"queens": launch})
-
-
-def function_table(sim):
-    p, length, n = program(sim, "function_table"), 20, 50_000
-    codes, operands = p.upload(integers((length, n), 6, 4, np.uint8)), p.upload(bits(length, 7))
-    results = p.zeros(n, np.uint32)
-    launch = p.warm("apply_chains", blocks(n, 128), 128, codes, operands, results, length, n)
-    return Outcome({"results": results.to_host()}, {"apply": launch})
+def virtual_shapes(sim):
+    p, count, n = program(sim, "virtual_shapes"), 24, 70_000
+    sizes, shapes = p.upload(uniform((count, 3), 8, 0.2, 1.0)), p.zeros((count, 4), np.uint64)
+    p.run("construct", 1, count, shapes, sizes)
+    points, distances = p.upload(uniform((n, 2), 9, -2.0, 2.0)), p.zeros(n, np.float32)
+    launch = p.warm("nearest", blocks(n, 256), 256, shapes, points, distances, count, n)
+    return Outcome({"distances": Close(distances.to_host(), atol=1e-6)}, {"nearest": launch})
 
 
 CASES = {
-    case.__name__: case for case in (debug_blur, debug_rank, fast_beamform, fast_tone_map, recursion, function_table)
+    case.__name__: case
+    for case in (debug_matmul, debug_orbits, fast_beamform, fast_tone_map, range_sums, virtual_shapes)
 }

@@ -10,14 +10,14 @@ sys.path.insert(0, str(Path(__file__).parent))
 from _untuned_kit import bits, blocks, integers, program
 
 
-def hash_join(sim):
-    p, slots, rows, lookups = program(sim, "hash_table"), 1 << 23, 1_000_000, 1_500_000
-    distinct = bits(2 * rows, 1)
-    keys, wanted = p.upload(distinct[:rows]), p.upload(distinct[integers(lookups, 2, 2 * rows)])
-    table, found = p.zeros((slots, 2), np.uint32), p.zeros(lookups, np.int32)
-    build = p.run("build", blocks(rows, 256), 256, table, slots - 1, keys, rows)
-    probe = p.run("probe", blocks(lookups, 256), 256, table, slots - 1, wanted, found, lookups)
-    return Outcome({"rows": found.to_host()}, {"build": build, "probe": probe})
+def count_kmers(sim):
+    """Which slot a word gets depends on the order of arrival, so only how often each count occurs is compared."""
+    p, slots, n = program(sim, "count_kmers"), 1 << 22, 800_000
+    genome = integers(n // 2, 1, 4, np.uint8)
+    bases = p.upload(np.concatenate([genome, np.where(integers(n // 2, 2, 50) == 0, genome ^ 1, genome)]))
+    words, counts = p.zeros(slots, np.uint64), p.zeros(slots, np.uint32)
+    launch = p.run("count_kmers", blocks(n, 256), 256, bases, words, counts, slots - 1, n)
+    return Outcome({"spectrum": np.bincount(counts.to_host(), minlength=8)}, {"count": launch})
 
 
 def group_by(sim):
@@ -45,4 +45,4 @@ def crc32(sim):
     return Outcome({"checksums": checksums.to_host()}, {"crc": launch})
 
 
-CASES = {case.__name__: case for case in (hash_join, group_by, bloom_filter, crc32)}
+CASES = {case.__name__: case for case in (count_kmers, group_by, bloom_filter, crc32)}

@@ -7,7 +7,7 @@ import numpy as np
 from harness import Close, Outcome
 
 sys.path.insert(0, str(Path(__file__).parent))
-from _untuned_kit import bits, blocks, eighths, integers, program, uniform
+from _untuned_kit import blocks, eighths, integers, program, uniform
 
 
 def halves(shape, seed, limit=1.0):
@@ -19,14 +19,6 @@ def softmax(sim):
     x, out = p.upload(uniform((rows, cols), 1, -4.0, 4.0)), p.zeros((rows, cols), np.float32)
     launch = p.triton(rows, x, out, cols, warm=True)
     return Outcome({"out": Close(out.to_host(), rtol=1e-5)}, {"softmax": launch})
-
-
-def cross_entropy(sim):
-    p, rows, classes = program(sim, "triton_cross_entropy"), 256, 32768
-    logits, labels = p.upload(uniform((rows, classes), 2, -6.0, 6.0)), p.upload(integers(rows, 3, classes))
-    loss = p.zeros(rows, np.float32)
-    launch = p.triton(rows, logits, labels, loss, classes)
-    return Outcome({"loss": Close(loss.to_host(), rtol=1e-5)}, {"loss": launch})
 
 
 def attention_tensor(sim):
@@ -71,12 +63,21 @@ def embedding_backward(sim):
     return Outcome({"table": table.to_host()}, {"scatter": launch})
 
 
-def quantized_gemv(sim):
+def divergence(sim):
+    p, rows, classes = program(sim, "triton_divergence"), 384, 16384
+    student, teacher = (p.upload(halves((rows, classes), seed, 4.0)) for seed in (2, 3))
+    loss = p.zeros(rows, np.float32)
+    launch = p.triton(rows, student, teacher, loss, classes)
+    return Outcome({"loss": Close(loss.to_host(), rtol=1e-5)}, {"loss": launch})
+
+
+def grouped_gemv(sim):
     """Inputs are multiples of 1/8, so the sums are exact in any order."""
-    p, rows, cols = program(sim, "triton_quantized_gemv"), 4096, 4096
-    packed, scales = p.upload(bits((rows, cols // 8), 20)), p.upload(eighths(rows, 21))
-    x, y = p.upload(eighths(cols, 22)), p.zeros(rows, np.float32)
-    launch = p.triton(rows // 8, packed, scales, x, y, cols // 8)
+    p, rows, cols, group = program(sim, "triton_grouped_gemv"), 4096, 3072, 256
+    weights, scales = p.upload(integers((rows, cols), 20, 256, np.uint8)), p.upload(eighths((rows, cols // group), 21))
+    offsets, x = p.upload(120 + integers((rows, cols // group), 22, 16)), p.upload(eighths(cols, 23))
+    y = p.zeros(rows, np.float32)
+    launch = p.triton(rows // 8, weights, scales, offsets, x, y, cols)
     return Outcome({"y": y.to_host()}, {"gemv": launch})
 
 
@@ -84,12 +85,12 @@ CASES = {
     case.__name__: case
     for case in (
         softmax,
-        cross_entropy,
+        divergence,
         attention_tensor,
         dropout,
         layer_norm_backward,
         adam,
         embedding_backward,
-        quantized_gemv,
+        grouped_gemv,
     )
 }

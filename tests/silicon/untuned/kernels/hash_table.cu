@@ -17,20 +17,6 @@ __device__ Slot* claim(Slot* table, unsigned mask, unsigned key) {
     }
 }
 
-extern "C" __global__ void build(Slot* table, unsigned mask, const unsigned* keys, int n) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < n) claim(table, mask, keys[i])->value = i;
-}
-
-extern "C" __global__ void probe(const Slot* table, unsigned mask, const unsigned* keys, int* rows, int n) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= n) return;
-    unsigned key = keys[i], at = scramble(key) & mask;
-    Slot slot = table[at];
-    while (slot.key != 0 && slot.key != key) slot = table[at = (at + 1) & mask];
-    rows[i] = slot.key ? int(slot.value) : -1;
-}
-
 extern "C" __global__ void sum_groups(Slot* table, unsigned mask, const unsigned* keys, const unsigned* values, int n) {
     for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
         atomicAdd(&claim(table, mask, keys[i])->value, values[i]);
