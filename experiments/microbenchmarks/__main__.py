@@ -15,14 +15,26 @@ import numpy as np
 HERE = Path(__file__).resolve().parent
 sys.path[:1] = [str(HERE.parent), str(HERE.parents[1] / "tests" / "silicon")]
 
-from microbenchmarks import arithmetic, atomics, control, l1, launches, memory, shared_memory, tensor  # noqa: E402
+from microbenchmarks import (  # noqa: E402
+    arithmetic,
+    atomics,
+    calls,
+    control,
+    debug,
+    l1,
+    launches,
+    memory,
+    shared_memory,
+    tensor,
+    texture,
+)
 from microbenchmarks.bench import Bench  # noqa: E402
 
 FORMAT_VERSION = 1
 REPEATS = 3
 SUBJECTS = {
     module.__name__.split(".")[-1]: module.probes
-    for module in (launches, memory, l1, atomics, shared_memory, arithmetic, control, tensor)
+    for module in (launches, memory, l1, atomics, shared_memory, texture, arithmetic, control, calls, debug, tensor)
 }
 
 

@@ -8,8 +8,8 @@ CHAINS = 4
 WARPS = 16
 SCHEDULERS = 4
 
-# x and y are a chain's 32-bit registers, X and Y its 64-bit ones, and P its predicate. Where the assembler could
-# merge a chain of one instruction, two instructions feed each other. A figure is for the whole line.
+# x and y are a chain's 32-bit registers, X and Y its 64-bit ones, and P its predicate; each CONSTANT is a new one.
+# Where the assembler could merge a chain of one instruction, two feed each other. A figure is for the whole line.
 STEPS = {
     "add_twice": "add.u32 x, x, y; add.u32 y, y, x;",
     "logic_twice": "lop3.b32 x, x, y, %zero, 0xe8; lop3.b32 y, y, x, %lane, 0x96;",
@@ -20,6 +20,9 @@ STEPS = {
     "imad": "mad.lo.u32 x, x, y, y;",
     "imad_high": "mul.hi.u32 x, x, y;",
     "imad_wide": "cvt.u32.u64 x, X; mad.wide.u32 X, x, y, X;",
+    "imad_wide_halves": "mul.wide.u32 X, x, y; mov.b64 { x , y }, X;",
+    "multiply_with_carry": "shr.u64 X, X, 32; mad.wide.u32 X, x, y, X; cvt.u32.u64 x, X;",
+    "bit_field": "bfe.u32 x, x, 1, 30;",
     "dp4a": "dp4a.u32.u32 x, x, y, y;",
     "popc": "popc.b32 x, x;",
     "clz": "clz.b32 x, x;",
@@ -49,6 +52,8 @@ STEPS = {
     "fp32_rcp": "rcp.rn.f32 x, x;",
     "fp32_sqrt": "sqrt.rn.f32 x, x;",
     "fp64_div": "div.rn.f64 X, Y, X;",
+    "fp64_div_of_constant": "div.rn.f64 X, 0d4008000000000000, X;",
+    "fp64_polynomial": "fma.rn.f64 X, X, Y, CONSTANT;",
     "fp64_sqrt": "sqrt.rn.f64 X, X;",
     "int_to_float": "cvt.rn.f32.s32 x, x;",
     "float_to_int": "cvt.rzi.s32.f32 x, x;",
@@ -72,19 +77,20 @@ FINISH = fold(2 * CHAINS) + repeat(
 
 
 def chained(step: str, chains: int, length: int) -> Loop:
-    def on(chain: int) -> str:
+    def on(chain: int, turn: int) -> str:
         names = {"x": f"%r{chain}", "y": f"%r{chain + CHAINS}", "X": f"%d{chain}", "Y": f"%d{chain + CHAINS}"}
-        names["P"] = f"%p{chain}"
+        names |= {"P": f"%p{chain}", "CONSTANT": repr(1 / (3 + 2 * (turn * chains + chain)))}
         words = step.replace(",", " ,").replace(";", " ;").split()
         return " ".join(names.get(word, word) for word in words)
 
-    return Loop("\n".join(on(chain) for _ in range(length) for chain in range(chains)), SETUP, FINISH)
+    return Loop("\n".join(on(chain, turn) for turn in range(length) for chain in range(chains)), SETUP, FINISH)
 
 
 def probes(bench: Bench) -> Readings:
     for name, step in STEPS.items():
-        count = 16 if "div" in name or "sqrt" in name else 128
+        # Subroutines are long, and a warp runs one at a time, so it takes more warps to fill the pipe.
+        count, warps = (16, 2 * WARPS) if any(word in name for word in ("div", "sqrt", "rcp")) else (128, WARPS)
         yield f"{name}.latency", bench.cycles(chained(step, 1, count)) / count
         independent = chained(step, CHAINS, count // CHAINS)
         yield f"{name}.one_warp_interval", bench.cycles(independent) / count
-        yield f"{name}.interval", bench.cycles(independent, warps=WARPS) / count / (WARPS / SCHEDULERS)
+        yield f"{name}.interval", bench.cycles(independent, warps=warps) / count / (warps / SCHEDULERS)

@@ -151,9 +151,11 @@ class Bench:
         self.stream.synchronize()
         return operation
 
-    def cycles(self, loop: Loop, trips: int = 8, warps: int = 1, *, blocks: int = 1, passes: int = 2) -> float:
+    def cycles(
+        self, loop: Loop, trips: int = 8, warps: int = 1, *, blocks: int = 1, passes: int = 2, data: Any = None
+    ) -> float:
         """Cycles for each trip, from a block's first warp's start to its last warp's end; the mean over blocks."""
-        self.launch(loop, trips, blocks, 32 * warps, passes=passes)
+        self.launch(loop, trips, blocks, 32 * warps, data, passes)
         clocks = self.out[2 : 2 + 2 * warps * blocks].to_host().reshape(blocks, warps, 2)
         since_first = (clocks - clocks[:, :1, :1]).view(np.int32)
         return float(np.ptp(since_first, axis=(1, 2)).mean()) / trips

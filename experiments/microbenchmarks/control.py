@@ -6,6 +6,7 @@ from microbenchmarks.bench import KB, Bench, Loop, Readings, fold, repeat
 
 INSTRUCTION_BYTES = 16
 WORK = "fma.rn.f32 %sum, %sum, %sum, %sum;"
+LEAVING = {"together": "31", "lane_by_lane": "%lane"}
 
 
 def inner_loop(label: str) -> str:
@@ -13,10 +14,23 @@ def inner_loop(label: str) -> str:
     return f'{label}: .pragma "nounroll"; {WORK} setp.eq.u32 %p1, %sum, 77; @%p1 bra {label};'
 
 
+def leaving(name: str) -> Loop:
+    """An inner loop of 32 trips."""
+    return Loop(f"""mov.u32 %r0, {LEAVING[name]}; mad.lo.u32 %r0, %lane, %zero, %r0; INNER: .pragma "nounroll"; {WORK}
+        setp.ne.u32 %p1, %r0, 0; sub.u32 %r0, %r0, 1; @%p1 bra INNER; {WORK}""")
+
+
 def branches(bench: Bench) -> Readings:
     for name, body in {"empty": "xor.b32 %sum, %sum, %trip;", "8_dependent": WORK * 8}.items():
         for warps in (1, 32):
             yield f"loop.{name}.{warps}_warps", bench.cycles(Loop(body), 256, warps)
+    for name in LEAVING:
+        for warps in (1, 32):
+            yield f"leave.{name}.{warps}_warps", bench.cycles(leaving(name), warps=warps) / 32
+    for warps in (1, 32):
+        arms = "@%p0 bra ELSE{k}; " + WORK + "bra END{k}; ELSE{k}: mul.rn.f32 %sum, %sum, %sum; END{k}:"
+        loop = Loop(repeat(arms, 16), "add.u32 %other, %zero, 16; setp.lt.u32 %p0, %lane, %other;")
+        yield f"short_arms.{warps}_warps", bench.cycles(loop, warps=warps) / 16
     skip = "@%p0 bra SKIP{k};" + inner_loop("INNER{k}") + "SKIP{k}:" + WORK
     either = f"@%p0 bra ELSE{{k}}; {inner_loop('A{k}')} bra END{{k}}; ELSE{{k}}: {WORK} {inner_loop('B{k}')} END{{k}}:"
     for name, limit in {"not_taken": 0, "divergent": 16, "taken": 32}.items():

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from microbenchmarks.bench import KB, MB, Bench, Loop, Readings, repeat
-from microbenchmarks.patterns import Pattern, chase
+from microbenchmarks.patterns import Pattern, access, chase
 
 
 def link(bench: Bench, footprint: int, step: int) -> None:
@@ -81,6 +83,21 @@ def misses_and_stores(bench: Bench) -> Readings:
     yield "async_copy.sm_interval", sm_interval(bench, copy, shared_bytes=8 * KB)
 
 
+def interleaved_stores(bench: Bench) -> Readings:
+    """Four stores in a row fill the same lines, each a piece of that many bytes in every four."""
+    for piece, width in ((4, 4), (8, 8), (16, 16), (32, 8), (64, 8)):
+        for gap in (0, 8):
+            setup = f"""div.u32 %r0, %global_thread, {piece // width}; rem.u32 %r1, %lane, {piece // width};
+            mul.lo.u32 %r1, %r1, {width}; mad.lo.u32 %r0, %r0, {4 * piece}, %r1; mov.u32 %r155, %lane;"""
+            body = "and.b32 %index, %trip, 1; mad.lo.u32 %index, %index, 0x1000000, %r0;"
+            body += "mad.wide.u32 %at, %index, 1, %data;"
+            for k in range(4):
+                body += "mad.lo.u32 %r155, %r155, %r155, 1;" * gap + access("st.global", width, f"%at+{k * piece}", 0)
+            name = f"interleaved_store.{piece}_bytes.gap_{gap}"
+            yield f"{name}.sm_interval", bench.cycles(Loop(body, setup), 16, 16) / 4 / 16
+            yield f"{name}.all_sms_interval", bench.cycles(Loop(body, setup), 16, 16, blocks=bench.num_sms) / 4 / 16
+
+
 def queues(bench: Bench) -> Readings:
     """How long a warp takes to issue slow stores, which shows how many can wait."""
     for name, opcode in {"global": "st.global", "shared": "st.volatile.shared"}.items():
@@ -104,8 +121,12 @@ def local_memory(bench: Bench) -> Readings:
         yield f"local.{name}.one_warp_interval", bench.cycles(loop, 16) / 16
         yield f"local.{name}.sm_interval", bench.cycles(loop, 16, 16) / 16 / 16
         yield f"local.{name}.all_sms_interval", bench.cycles(loop, 16, 16, blocks=bench.num_sms) / 16 / 16
+        skip = "and.b32 %index, %lane, 15; setp.ne.u32 %p0, %index, 0; @%p0 bra SKIP;"
+        loop = replace(loop, body=f"{skip} {loop.body} SKIP:")
+        yield f"local.{name}.2_lanes.one_warp_interval", bench.cycles(loop, 16) / 16
+        yield f"local.{name}.2_lanes.all_sms_interval", bench.cycles(loop, 16, 16, blocks=bench.num_sms) / 16 / 16
 
 
 def probes(bench: Bench) -> Readings:
-    for subject in (hits, misses_and_stores, queues, local_memory, latencies, capacities):
+    for subject in (hits, misses_and_stores, interleaved_stores, queues, local_memory, latencies, capacities):
         yield from subject(bench)

@@ -83,6 +83,10 @@ def contents(bench: Bench) -> Readings:
             fill(mb * MB)
             yield f"read_{mb}_mb.after_{name}.ns", one_pass(bench, "ld.global", mb * MB)
         bench.flush()
+        fillers(bench)["read"](mb * MB)
+        fillers(bench)["upload"](mb * MB)
+        yield f"read_{mb}_mb.after_read_and_upload.ns", one_pass(bench, "ld.global", mb * MB)
+        bench.flush()
         yield f"write_{mb}_mb.after_flush.ns", one_pass(bench, "st.global", mb * MB)
         yield f"write_{mb}_mb.after_write.ns", one_pass(bench, "st.global", mb * MB)
 
@@ -152,6 +156,19 @@ def dram_bandwidths(bench: Bench) -> Readings:
             yield f"dram.{name}.stride_{stride}.lanes_per_ns", per(warps * 3 * 4 * 32, cold(bench, loop, 3, 32))
 
 
+def scattered_updates(bench: Bench) -> Readings:
+    """Random words of a table that is larger than the L2, after a memset of it or with none of it cached."""
+    warps = 32 * bench.num_sms
+    for name, opcode in {"read": "ld.global", "write": "st.global", "cas": "atom.global.cas.b32"}.items():
+        for mb, state in ((16, "memset"), (32, "memset"), (64, "memset"), (32, "flush"), (64, "flush"), (512, "flush")):
+            loop = Pattern(opcode, mb * MB, random=True, unroll=2).loop(warps)
+            bench.flush()
+            if state == "memset":
+                fillers(bench)[state](mb * MB)
+            ns = bench.ns(loop, 4, bench.num_sms, 1024, warm=False)
+            yield f"table.{name}.{mb}_mb.after_{state}.per_ns", per(warps * 32 * 8, ns)
+
+
 def scattered_latencies(bench: Bench) -> Readings:
     """Every SM's warp waits for the slowest of its lanes' random loads."""
     for mb in (4, 128, 512):
@@ -175,5 +192,5 @@ def zeros(bench: Bench) -> Readings:
 
 
 def probes(bench: Bench) -> Readings:
-    for subject in (latencies, scattered_latencies, l2_bandwidths, dram_bandwidths, contents, zeros):
+    for subject in (latencies, scattered_latencies, l2_bandwidths, dram_bandwidths, scattered_updates, contents, zeros):
         yield from subject(bench)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from hydra import compose, initialize_config_dir
 from omegaconf import DictConfig
 
 from mgsim.config.compose import CONF_DIR
+from microbenchmarks.calls import CALLS
 
 Setting = tuple[str, float, str]
 """A key, its value and the readings that it comes from."""
@@ -20,6 +22,7 @@ UNITS = {
     "multiply_high": "imad_high",
     "multiply_64": "mul64",
     "divide_32": "div32",
+    "divide_32_signed": "div32_signed",
     "divide_64": "div64",
     "divide_64_narrow": "div32",
     "bit_count": "popc",
@@ -32,10 +35,11 @@ UNITS = {
     "sqrt_fp32": "fp32_sqrt",
     "sqrt_fp64": "fp64_sqrt",
     "convert": "float_to_int",
-    "warp_reduce": "redux",
-    "match": "match",
 }
 TYPICAL_DRAM_EFFICIENCY = 0.94
+WARP_SIZE, WIDEST_TEXEL_BYTES = 32, 16
+SAVED_IN_PROBE = 4
+"""Registers that `calls.recursive.keeps_1` stores and loads."""
 
 
 def halves(cycles: float) -> float:
@@ -54,6 +58,11 @@ def units(readings: dict[str, float]) -> Iterator[Setting]:
     name = "arithmetic.imad_high"
     yield "units.multiply_wide.interval_cycles", halves(readings[f"{name}.interval"]), name
     yield "units.shuffle.latency_cycles", round(readings["arithmetic.shuffle.latency"]), "arithmetic.shuffle"
+    feeding = round(readings["arithmetic.shift.latency"])  # these probes have another instruction before each
+    yield "units.vote.latency_cycles", round(readings["arithmetic.vote.latency"]) - feeding, "arithmetic.vote"
+    for unit, name in {"warp_reduce": "arithmetic.redux", "match": "arithmetic.match"}.items():
+        yield f"units.{unit}.latency_cycles", round(readings[f"{name}.latency"]) - feeding, name
+        yield f"units.{unit}.interval_cycles", halves(readings[f"{name}.interval"]), name
     for unit, name, passes in (
         ("tensor", "tensor.mma.f16_m16n8k16", 2),
         ("tensor_fp64", "tensor.mma.f64_m8n8k4", 1),
@@ -66,10 +75,45 @@ def units(readings: dict[str, float]) -> Iterator[Setting]:
             yield f"units.{unit}.interval_cycles", interval / passes, name
 
 
+def calls(readings: dict[str, float], base: DictConfig) -> Iterator[Setting]:
+    """What is left of each probe, after the model's times for its other instructions."""
+    arithmetic, taken = round(readings["arithmetic.imad.latency"]), base.control.taken_branch_cycles
+    call, direct = base.units.call.latency_cycles, readings["calls.direct.1_warps"]
+    loop = readings["control.loop.empty.1_warps"] / CALLS
+    yield (
+        "units.indirect_branch.latency_cycles",
+        round(direct - loop - call - 2 * taken - 2 * arithmetic),
+        "calls.direct",
+    )
+    turn = (readings["calls.indirect.4_targets.1_warps"] - readings["calls.indirect.1_targets.1_warps"]) / 3
+    rest = base.control.divergence_cycles + taken + 2 * arithmetic
+    yield "units.indirect_call.latency_cycles", round(turn - rest), "calls.indirect"
+    branch = readings["control.skip.not_taken.1_warps"]
+    saving = readings["l1.hit.stride_0.latency"] + 2 * SAVED_IN_PROBE * base.units.memory.latency_cycles
+    extra = readings["calls.recursive.keeps_1.1_warps"] - direct - branch - saving
+    yield "units.recursive_call.latency_cycles", round(call + max(extra, 0)), "calls.recursive"
+
+
+def texture(readings: dict[str, float]) -> Iterator[Setting]:
+    turn = readings["texture.r32.point.sm_interval"]
+    per_cycle = round(WARP_SIZE / turn)
+    yield "texture.fetches_per_cycle", per_cycle, "texture.r32.point"
+    for key, name in {"texel": "texture.rgba32.point", "filtered": "texture.rgba32.linear"}.items():
+        turns = 2 ** round(math.log2(readings[f"{name}.sm_interval"] / turn))
+        yield f"texture.full_rate_{key}_bytes", WIDEST_TEXEL_BYTES // turns, name
+    point, linear = (readings[f"texture.r32.{filter}.latency"] for filter in ("point", "linear"))
+    rest = readings["l1.hit.stride_0.latency"] + readings["arithmetic.fp32_add.latency"] + WARP_SIZE / per_cycle
+    yield "texture.latency_cycles", round(point - rest), "texture.r32.point"
+    yield "texture.filter_latency_cycles", round(linear - point), "texture.r32.linear"
+    hit, down, miss = (readings[f"texture.walk.r32.{name}.latency"] for name in ("still", "column", "leaps"))
+    yield "texture.sector_rows", 2 ** round(math.log2((miss - hit) / (down - hit))), "texture.walk"
+
+
 def sm(readings: dict[str, float]) -> Iterator[Setting]:
     arrival = (readings["control.barrier.32_warps"] - readings["control.barrier.1_warps"]) / 31
     yield "control.barrier_cycles", round(readings["control.barrier.1_warps"] - arrival - 2), "control.barrier"
     yield "control.barrier_arrival_cycles", round(arrival), "control.barrier"
+    yield "control.debug_instruction_cycles", int(readings["debug.add.1_warps"]), "debug.add"
     shared, constant = "shared_memory.load4", "shared_memory.constant"
     hit = readings[f"{shared}.stride_4.latency"]
     yield "load_store.shared_latency_cycles", round(hit), shared
@@ -165,7 +209,9 @@ def timing_file(recording: dict[str, Any], base_name: str, slices: int | None, m
     row_of_sets = slices * base.l2.ways * base.line_bytes
     settings = [
         *units(readings),
+        *calls(readings, base),
         *sm(readings),
+        *texture(readings),
         *l2(readings, base, slices),
         ("l2.size_bytes", l2_bytes // row_of_sets * row_of_sets, "the driver"),
         ("l2.slices", slices, "one for each DRAM channel"),

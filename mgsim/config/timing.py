@@ -54,6 +54,7 @@ class ControlConfig:
     barrier_arrival_cycles: int = cycles()
     block_fence_cycles: int = cycles()
     system_fence_cycles: int = cycles()
+    debug_instruction_cycles: int = between(0, 1000)
 
 
 @dataclass
@@ -111,7 +112,9 @@ class L1Config(CacheConfig):
 class TextureConfig:
     fetches_per_cycle: float = between(0.001, 1000)
     full_rate_texel_bytes: int = power_of_two(1, 16)
+    full_rate_filtered_bytes: int = power_of_two(1, 16)
     latency_cycles: int = cycles()
+    filter_latency_cycles: int = cycles()
     queue_cycles: int = cycles()
     sector_rows: int = power_of_two(1, 64)
     line_rows: int = power_of_two(1, 64)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from mgsim.isa.costs import Cost, Work
 from mgsim.isa.operations import Constant, Operation, Source
 from mgsim.isa.registry import Effect
@@ -10,6 +12,9 @@ from mgsim.ptx.program import Register
 
 MOST_INPUTS = 3
 """Of the hardware's three-way additions and logic operations."""
+WORD_BITS = 32
+_WIDENINGS = frozenset(("cvt.u64.u32", "cvt.u64.u16", "cvt.u64.u8"))
+_WIDE_BIT_OPERATIONS = frozenset(("and.b64", "or.b64", "xor.b64", "shl.b64", "shr.b64", "shr.u64", "shr.s64"))
 _LOGIC = frozenset(("and", "or", "xor", "not"))
 _FREE_CONVERSIONS = frozenset(
     f"cvt.{to}{to_bits}.{source}{bits}"
@@ -22,6 +27,7 @@ _SIGNS = frozenset(f"{name}{ftz}.{type}" for name in ("neg", "abs") for ftz in (
 
 def absorb(routine: Routine) -> None:
     reads, writes = routine.read_counts(), routine.write_counts()
+    _halve_wide_operations(routine, writes)
     for block in routine.blocks:
         sole_makers: dict[Source, Operation] = {}
         inputs: dict[Operation, set[Source]] = {}
@@ -34,6 +40,27 @@ def absorb(routine: Routine) -> None:
                     _combine(maker, operation, inputs)
                 if len(operation.results) == 1 and reads[operation.results[0]] == writes[operation.results[0]] == 1:
                     sole_makers[operation.results[0]] = operation
+
+
+def _halve_wide_operations(routine: Routine, writes: Counter[Register]) -> None:
+    """A 64-bit value is two registers. A half that is only copied, or known to be 0, takes no instruction."""
+    narrow: set[Source] = set()
+    for operation in routine.operations():
+        opcode, sources = operation.form.opcode, operation.sources
+        if opcode in _WIDENINGS or (opcode in _WIDE_BIT_OPERATIONS and len(sources) == 2):
+            literal = literal_of(sources[-1])
+            has_narrow = any(source in narrow for source in sources) or (literal or 1 << WORD_BITS) >> WORD_BITS == 0
+            if opcode in _WIDENINGS:
+                is_narrow = True
+            elif opcode.startswith("sh"):
+                is_narrow = opcode in ("shr.u64", "shr.b64") and ((literal or 0) >= WORD_BITS or sources[0] in narrow)
+                if is_narrow or (literal or 0) >= WORD_BITS:
+                    operation.cost = FREE if literal == WORD_BITS and opcode != "shr.s64" else Cost(Work.ALU)
+            else:
+                is_narrow = has_narrow if opcode == "and.b64" else narrow.issuperset(sources)
+                if has_narrow:
+                    operation.cost = FREE if (opcode, literal) == ("and.b64", (1 << WORD_BITS) - 1) else Cost(Work.ALU)
+            narrow.update(result for result in operation.results if is_narrow and writes[result] == 1)
 
 
 def _is_free(operation: Operation) -> bool:

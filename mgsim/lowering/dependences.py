@@ -52,11 +52,12 @@ def role_of(form: Form) -> tuple[Role, frozenset[str]]:
     return Role.COLLECTIVE if form.mnemonic in _ONLY_AMONG_LANES else Role.FENCE, SPACES
 
 
-def find_dependences(operations: list[Operation]) -> Dependences:
+def find_dependences(operations: list[Operation], is_converged: bool = False) -> Dependences:
+    """Unless the warp `is_converged`, a shuffle may pair with one in another branch, and so must keep its place."""
     found = Dependences([], [])
     writers: dict[Register, int] = {}
     readers: dict[Register, list[int]] = defaultdict(list)
-    memory = _MemoryOrder(operations)
+    memory = _MemoryOrder(operations, is_converged)
     for position, operation in enumerate(operations):
         reads = operation.reads()
         found.results.append([writers[register] for register in reads if register in writers])
@@ -74,8 +75,8 @@ def find_dependences(operations: list[Operation]) -> Dependences:
 
 
 class _MemoryOrder:
-    def __init__(self, operations: list[Operation]) -> None:
-        self.operations = operations
+    def __init__(self, operations: list[Operation], is_converged: bool) -> None:
+        self.operations, self.is_converged = operations, is_converged
         self.wall = self.fence = self.collective = -1
         self.since_fence: list[int] = []
         self.stores: dict[str, list[int]] = defaultdict(list)
@@ -96,6 +97,8 @@ class _MemoryOrder:
 
     def _accesses_before(self, position: int, role: Role, spaces: frozenset[str]) -> list[int]:
         if role is Role.COLLECTIVE:
+            if self.is_converged and self.operations[position].form.mnemonic == "shfl":
+                return []
             before, self.collective = [self.collective], position
             return before
         before = []

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mgsim.isa.operations import Operation
+from mgsim.lowering.debugging import is_debug_build, machine_instructions
 from mgsim.lowering.layout import SharedLayout
 from mgsim.lowering.packing import RegisterFile, pack_registers
 from mgsim.lowering.polling import find_polling_loops
@@ -33,11 +34,16 @@ class Program:
     joins: dict[int, int]
     """From the position of a branch to that of its join."""
     polling_branches: frozenset[int]
+    recursive_calls: frozenset[int]
+    indirect_returns: frozenset[int]
+    """The ends of the functions that are called through pointers."""
     registers: RegisterFile
     shared: SharedLayout
     stack_bytes: int
     """For one thread, along the deepest chain of calls."""
     stack_is_unbounded: bool
+    debug_instructions: list[float]
+    """For a debug build, how many machine instructions each operation stands for; otherwise empty."""
 
 
 def link(
@@ -59,7 +65,20 @@ def link(
     for routine in routines:
         joins |= {ends[block]: positions[join.label] for block, join in find_joins(routine).items()}
     polling = frozenset(ends[block] for block in find_polling_loops(routines))
-    registers, kernel = pack_registers(routines), routines[0].function
+    pointed_to = {f for block, end in ends.items() for f in block.callees if operations[end].reads()}
     return Program(
-        module, kernel, operations, spans, positions, joins, polling, registers, shared, stack_bytes, stack_is_unbounded
+        module=module,
+        kernel=routines[0].function,
+        operations=operations,
+        spans=spans,
+        positions=positions,
+        joins=joins,
+        polling_branches=polling,
+        recursive_calls=frozenset(end for block, end in ends.items() if block.is_reentered),
+        indirect_returns=frozenset(ends[routine.blocks[-1]] for routine in routines if routine.function in pointed_to),
+        registers=pack_registers(routines),
+        shared=shared,
+        stack_bytes=stack_bytes,
+        stack_is_unbounded=stack_is_unbounded,
+        debug_instructions=[n for routine in routines if is_debug_build(module) for n in machine_instructions(routine)],
     )

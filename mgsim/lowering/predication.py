@@ -14,25 +14,30 @@ MOST_PREDICATED = 7
 
 
 def predicate_short_branches(routine: Routine) -> None:
-    blocks = routine.blocks
+    """A skipped block may end with a jump, which gets the guard too. So the arms of an if-else go one after another."""
+    while skipped := _skipped_blocks(routine.blocks):
+        blocks, live = routine.blocks, find_liveness(routine)
+        for index in skipped:
+            live_after = live.on_exit[index] | live.on_entry[index + 1]
+            _predicate(blocks[index - 1].operations.pop(), blocks[index], live_after)
+        merge_blocks(routine)
+
+
+def _skipped_blocks(blocks: list[BasicBlock]) -> list[int]:
     jumped_to = {label for block in blocks for label in block.targets}
-    skipped = [
+    return [
         index
         for index in range(1, len(blocks) - 1)
         if blocks[index].label not in jumped_to and _is_skipped(*blocks[index - 1 : index + 2])
     ]
-    if skipped:
-        live = find_liveness(routine).on_exit
-        for index in skipped:
-            _predicate(blocks[index - 1].operations.pop(), blocks[index], live[index])
-        merge_blocks(routine)
 
 
 def _is_skipped(before: BasicBlock, block: BasicBlock, after: BasicBlock) -> bool:
     if before.targets != (after.label,) or before.operations[-1].form.opcode != "mgsim.branch":
         return False
     guard, operations = before.operations[-1].guard, block.operations
-    if guard is None or not block.instructions or sum(op.cost.count for op in operations) > MOST_PREDICATED:
+    size = sum(operation.cost.count for operation in operations) + len(block.targets)
+    if guard is None or not block.instructions or size > MOST_PREDICATED:
         return False
     # Lanes that skip a global load would gain by not waiting for it, so ptxas keeps the branch if the block uses it.
     loaded = {result for operation in operations if _is_slow_load(operation) for result in operation.results}
@@ -45,6 +50,7 @@ def _is_slow_load(operation: Operation) -> bool:
 
 def _can_guard(operation: Operation) -> bool:
     is_plain = operation.form.effect in (Effect.PURE, Effect.COPY) or operation.form.mnemonic in ("ld", "st")
+    is_plain |= operation.form.opcode == "mgsim.branch"
     is_quick = operation.cost.work not in SUBROUTINES and operation.form.effect is not Effect.POLL
     return is_plain and is_quick and operation.guard is None and CONVENTION.isdisjoint(operation.results)
 

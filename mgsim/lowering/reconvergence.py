@@ -33,7 +33,7 @@ def find_joins(routine: Routine) -> dict[BasicBlock, BasicBlock]:
 
 def _only_leaves(block: BasicBlock) -> bool:
     opcodes = [operation.form.opcode for operation in block.operations]
-    return opcodes == ["exit"] or opcodes[-1] == "trap"
+    return set(opcodes) <= {"exit", "mgsim.nothing"} or opcodes[-1] == "trap"
 
 
 def _drop_side_exits(

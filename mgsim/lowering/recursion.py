@@ -42,4 +42,5 @@ def _save(calling: BasicBlock, returning: BasicBlock, registers: list[ptx.Regist
             loads.append(synthesize(origin, "setp.ne.b32", register, word, ptx.Integer(0)))
         saves.append(synthesize(origin, f"st.local.{type}", ptx.Address(before, offset), word))
     calling.operations += [*saves, call]
+    calling.is_reentered = True
     returning.operations[:0] = [*loads, synthesize(origin, "stackrestore.u32", after, cost=FREE)]

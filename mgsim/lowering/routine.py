@@ -27,6 +27,8 @@ class BasicBlock:
     """The PTX instructions that count as issued each time a warp enters it, whatever the passes make of them."""
     callees: tuple[ptx.Function, ...] = ()
     """If it ends with a call."""
+    is_reentered: bool = False
+    """Whether that call may come back into this function."""
     may_unroll: bool = True
 
     @property

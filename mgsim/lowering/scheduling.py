@@ -6,6 +6,7 @@ import bisect
 import functools
 import operator
 from collections import Counter
+from collections.abc import Container
 
 from mgsim.isa.costs import SUBROUTINES, Work
 from mgsim.isa.forms import Form
@@ -15,11 +16,13 @@ from mgsim.lowering.liveness import find_liveness, words_of
 from mgsim.lowering.routine import Routine
 from mgsim.ptx.program import Register
 
-RESERVED_REGISTERS = 3
-"""The stack pointer, and two that ptxas counts but never uses."""
-SHARED_LOAD_MARGIN = 8
+RESERVED_REGISTERS = 5
+"""The stack pointer, two that ptxas counts but never uses, and two for the address of a load that is under way."""
+SHARED_LOAD_MARGIN = 3
 PLENTY = 4
 CANDIDATES = 8
+Entry = tuple[int, int]
+"""An operation's position, after minus its height if it is ready, or else after the time at which it will be."""
 
 # The latencies that the order is planned with. Like the compiler's, they need only be of the right size.
 SHORT, MEDIUM, LONG = 4, 24, 300
@@ -35,12 +38,22 @@ _LATENCIES = {
 
 def schedule(routine: Routine, registers: int) -> None:
     sizes = _register_sizes(routine)
+    is_converged = _stays_converged(routine, sizes)
     for block, live_in, live_out in zip(routine.blocks, *find_liveness(routine), strict=True):
         if len(block.operations) > 2:
             pressure = _Pressure(block.operations, live_in, live_out, sizes)
             # ptxas also recomputes values to save registers, so it has some room however full the block seems.
             pressure.budget = max(registers - RESERVED_REGISTERS, pressure.words + registers // 4)
-            block.operations = _ordered(block.operations, pressure)
+            block.operations = _ordered(block.operations, pressure, is_converged)
+
+
+def _stays_converged(routine: Routine, varying: Container[Register]) -> bool:
+    """Whether a warp's lanes are sure to be together everywhere, but for those that have left."""
+    exits = {block.label for block in routine.blocks if [op.form.opcode for op in block.operations] == ["exit"]}
+    branches = (
+        block.operations[-1] for block in routine.blocks if block.callees or not exits.issuperset(block.targets)
+    )
+    return routine.function.is_kernel and not any(r in varying for branch in branches for r in branch.reads())
 
 
 def _register_sizes(routine: Routine) -> Counter[Register]:
@@ -104,9 +117,9 @@ class _Pressure:
                 self.words += self.sizes[register]
 
 
-def _ordered(operations: list[Operation], pressure: _Pressure) -> list[Operation]:
-    """List scheduling. If none of the best candidates has room, the earliest operation of the PTX goes next."""
-    followers, blockers = _graph(operations)
+def _ordered(operations: list[Operation], pressure: _Pressure, is_converged: bool) -> list[Operation]:
+    """List scheduling."""
+    followers, blockers = _graph(operations, is_converged)
     heights = [0] * len(operations)
     for position in reversed(range(len(operations))):
         heights[position] = max([heights[later] + delay for later, delay in followers[position]], default=0) + 1
@@ -120,9 +133,7 @@ def _ordered(operations: list[Operation], pressure: _Pressure) -> list[Operation
             due, position = waiting.pop(0)
             now = max(now, due)
             bisect.insort(ready, (-heights[position], position))
-        candidates = ready[:CANDIDATES] + waiting[:CANDIDATES]
-        chosen = next((entry for entry in candidates if pressure.allows(operations[entry[1]])), None)
-        _, position = chosen = chosen or min(ready + waiting, key=operator.itemgetter(1))
+        _, position = chosen = _choose(operations, pressure, ready, waiting, now)
         (ready if chosen[0] < 0 else waiting).remove(chosen)
         order.append(operations[position])
         pressure.place(operations[position])
@@ -136,9 +147,23 @@ def _ordered(operations: list[Operation], pressure: _Pressure) -> list[Operation
     return order
 
 
-def _graph(operations: list[Operation]) -> tuple[list[list[tuple[int, int]]], list[int]]:
+def _choose(
+    operations: list[Operation], pressure: _Pressure, ready: list[Entry], waiting: list[Entry], now: int
+) -> Entry:
+    """The best that has room, or else the first in the PTX. Rather than wait for memory, it fits in other work."""
+    candidates = ready[:CANDIDATES] + waiting[:CANDIDATES]
+    chosen = next((entry for entry in candidates if pressure.allows(operations[entry[1]])), None)
+    chosen = chosen or min(ready + waiting, key=operator.itemgetter(1))
+    if chosen[0] > now + MEDIUM and ready:
+        earliest = min(ready, key=operator.itemgetter(1))
+        is_far_load = _latency(operations[earliest[1]]) == LONG and operations[earliest[1]].results
+        return chosen if is_far_load else earliest
+    return chosen
+
+
+def _graph(operations: list[Operation], is_converged: bool) -> tuple[list[list[tuple[int, int]]], list[int]]:
     """For each operation: those that must follow it, each with a delay, and how many it must follow itself."""
-    dependences, latencies = find_dependences(operations), list(map(_latency, operations))
+    dependences, latencies = find_dependences(operations, is_converged), list(map(_latency, operations))
     followers: list[list[tuple[int, int]]] = [[] for _ in operations]
     blockers = []
     for position, (producers, others) in enumerate(zip(*dependences, strict=True)):

@@ -39,7 +39,7 @@ class Excerpt:
     def text(self, version: tuple[int, int], target: str) -> str:
         """Every statement keeps its line, so that ptxas's messages point into the user's file."""
         module = self.module
-        targets = ", ".join([target, *(option for option in module.target_options if option != "debug")])
+        targets = ", ".join([target, *module.target_options])
         pieces = [f".version {version[0]}.{version[1]} .target {targets} "]
         if version >= (2, 3):
             pieces.append(f".address_size {module.address_bits} ")
@@ -56,6 +56,8 @@ class Excerpt:
                 piece = _OLD_TEXTURE.sub(".global .texref", piece)
             pieces += "\n" * module.text.count("\n", position, start) or " ", piece
             position = end
+        if "debug" in module.target_options:  # such a build takes more registers, and ptxas wants some section for it
+            pieces.append(" .section .debug_info { .b8 0 }")
         return _OLD_HINT.sub("", _LINE_INFORMATION.sub("", "".join(pieces))) + "\n"
 
 

@@ -15,8 +15,8 @@ SUM = "ld.global.u32 %r1, [%mem]; add.u32 %d, %d, %r1; add.s64 %mem, %mem, 4;"
 
 @pytest.fixture
 def lowered(tmp_path):
-    def operations(body, registers=32, **resources):
-        module = ptx.parse(write_kernel(tmp_path, body).read_text(), "k.ptx")
+    def operations(body, registers=32, target="sm_90", **resources):
+        module = ptx.parse(write_kernel(tmp_path, body).read_text().replace("sm_90", target), "k.ptx")
         return lower(module, module.functions["k"], Resources(registers, **resources), 1024).operations
 
     return operations
@@ -96,3 +96,40 @@ def test_logic_of_three_inputs_costs_one_instruction(lowered):
 def test_spills_move_as_many_bytes_as_ptxas_reports(lowered):
     operations = lowered(SUM * 8, stack_bytes=16, spill_store_bytes=16, spill_load_bytes=24)
     assert (len(opcodes(operations, "mgsim.spill")), len(opcodes(operations, "mgsim.reload"))) == (4, 6)
+
+
+def test_a_debug_build_fuses_nothing(lowered):
+    operations = lowered(f"{FLOATS} mul.f32 %f4, %f0, %f1; add.f32 %d, %f4, %f2;", target="sm_90, debug")
+    assert opcodes(operations, "mul", "add.f", "fma") == ["mul.f32", "add.f32"]
+
+
+@pytest.mark.parametrize(("length", "branches"), [(2, 0), (8, 2)])
+def test_both_short_arms_of_a_choice_become_guards(lowered, length, branches):
+    arm = "mul.lo.u32 %d, %d, %t;" * length
+    body = f"setp.eq.u32 %p0, %t, 0; @%p0 bra THEN; bra.uni ELSE; THEN: {arm} bra.uni END; ELSE: {arm} END:"
+    assert len(opcodes(lowered(body), "mgsim.branch")) == branches
+
+
+@pytest.mark.parametrize(
+    ("opcode", "operand", "slots"),
+    [("shr.u64", 32, 0), ("shr.u64", 33, 1), ("shr.u64", 7, 2), ("and.b64", 0xFFFFFFFF, 0), ("xor.b64", 255, 1)],
+)
+def test_half_of_a_wide_value_that_is_only_copied_costs_nothing(lowered, opcode, operand, slots):
+    operations = lowered(f"ld.global.u64 %rd0, [%mem]; {opcode} %rd1, %rd0, {operand}; st.global.u64 [%mem], %rd1;")
+    (cost,) = (operation.cost for operation in operations if operation.form.opcode == opcode)
+    assert cost.count * (cost.work != Work.FREE) == slots
+
+
+@pytest.mark.parametrize(("branch", "together"), [("", True), (f"@%p0 bra END; {SUM}", False)])
+def test_chains_of_shuffles_overlap_if_the_warp_cannot_diverge(lowered, branch, together):
+    step = "shfl.sync.bfly.b32 %r2, {0}, 1, 31, -1; mul.lo.u32 {0}, {0}, %r2;"
+    body = f"setp.eq.u32 %p0, %t, 0; {branch} END: not.b32 %r0, %t; {step.format('%r0') * 2} {step.format('%t') * 2}"
+    order = opcodes(lowered(body + "xor.b32 %d, %r0, %t;"), "shfl", "mul")
+    assert (order[0] == order[1]) == together
+
+
+def test_a_loads_reader_waits_behind_other_work_even_when_registers_are_short(lowered):
+    work = "".join(f"mul.lo.u32 %r{i}, %t, {3 + 2 * i};" for i in range(20))
+    uses = "".join(f"st.global.u32 [%out+{4 * i}], %r{i};" for i in range(21))
+    order = opcodes(lowered(f"ld.global.u32 %r40, [%mem]; not.b32 %r20, %r40; {work} {uses}", 16), "not", "mul")
+    assert order[-1] == "not.b32"

@@ -51,13 +51,19 @@ def test_a_memset_leaves_dirty_lines(bench_with):
     assert sweep(bench, "ld.global", 4 * MB).statistics["dram_write_bytes"] == 256 * KB + bench.out.nbytes
 
 
-def test_an_upload_leaves_one_way_of_lines(bench_with):
+def test_an_upload_fills_an_empty_l2_and_takes_one_way_of_a_full_one(bench_with):
     bench = bench_with(*SMALL_L2)
-    bench.upload(bench.arena, np.ones(32 * KB, np.uint8))
-    assert sweep(bench, "ld.global", 32 * KB).statistics["dram_read_bytes"] < 16 * KB
-    bench.arena = bench.arena[MB:]
+    bench.upload(bench.arena, np.ones(256 * KB, np.uint8))
+    assert sweep(bench, "ld.global", 256 * KB).statistics["dram_read_bytes"] == 0
+    assert sweep(bench, "ld.global", 4 * MB).statistics["dram_write_bytes"] == bench.out.nbytes
     bench.upload(bench.arena, np.ones(256 * KB, np.uint8))
     assert sweep(bench, "ld.global", 256 * KB).statistics["dram_read_bytes"] >= 256 * KB - MB // 16
+
+
+@pytest.mark.parametrize(("stride", "written_back"), [(128, 32 * 64), (4, 0)])
+def test_a_scattered_atomic_that_misses_is_written_back_at_once(bench, stride, written_back):
+    loop = Pattern("red.global.add.u32", 4, stride=stride, unroll=1).loop(1)
+    assert [bench.launch(loop, 1, 1, 32).statistics["dram_write_bytes"] for _ in range(2)] == [written_back, 0]
 
 
 def test_sectors_written_in_part_are_read_before_they_are_written_back(bench_with):

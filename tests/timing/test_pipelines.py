@@ -3,8 +3,8 @@ from pathlib import Path
 
 import microbenchmarks
 import pytest
-from microbenchmarks import arithmetic, tensor
-from microbenchmarks.bench import KB, Bench, Loop
+from microbenchmarks import arithmetic, calls, control, debug, tensor, texture
+from microbenchmarks.bench import KB, Bench, Loop, repeat
 from microbenchmarks.patterns import Pattern
 
 import mgsim
@@ -17,7 +17,7 @@ def interval(bench, name):
     return bench.cycles(arithmetic.chained(arithmetic.STEPS[name], 4, 32), warps=16) / 128 / 4
 
 
-@pytest.mark.parametrize("name", ["fp32", "shift", "fp64", "sfu", "shuffle"])
+@pytest.mark.parametrize("name", ["fp32", "shift", "fp64", "sfu", "shuffle", "fp64_polynomial"])
 def test_latency_and_interval_are_the_h100s(bench, name):
     latency = bench.cycles(arithmetic.chained(arithmetic.STEPS[name], 1, 128)) / 128
     assert latency == pytest.approx(H100[f"arithmetic.{name}.latency"], rel=0.1)
@@ -68,3 +68,29 @@ def test_one_scheduler_can_hold_32_warps(tmp_path):
         Bench(sim, tmp_path, 1, sim.config.gpu.compute_capability).launch(Loop(FMA * 16), 256, 1, 1024).statistics
     )
     assert 0.9 < statistics["ipc"] <= 1
+
+
+@pytest.mark.parametrize("name", ["add", "far_branch", "divergent_branch", "shared_load", "fp32_div"])
+def test_a_debug_build_waits_after_every_machine_instruction(bench, name):
+    body = repeat(debug.STEPS[name], debug.COUNT)
+    cycles = (bench.cycles(debug.debug_loop(body)) - bench.cycles(debug.debug_loop(""))) / debug.COUNT
+    assert cycles == pytest.approx(H100[f"debug.{name}.1_warps"], rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["direct", "indirect.4_targets", "recursive.keeps_8"])
+def test_calls_take_as_long_as_on_the_h100(bench, name):
+    loop, count = calls.loops()[name]
+    assert bench.cycles(loop) / count == pytest.approx(H100[f"calls.{name}.1_warps"], rel=0.1)
+
+
+@pytest.mark.parametrize("name", control.LEAVING)
+def test_each_lane_that_leaves_a_loop_early_holds_up_the_others(bench, name):
+    assert bench.cycles(control.leaving(name)) / 32 == pytest.approx(H100[f"control.leave.{name}.1_warps"], rel=0.1)
+
+
+@pytest.mark.parametrize("filter", ["point", "linear"])
+def test_filtering_wide_texels_takes_more_turns(bench, filter):
+    image, name = texture.texture(bench, (16, 128), "rg32", filter), f"texture.rg32.{filter}"
+    latency = bench.cycles(texture.chain(), data=image) / texture.CHAIN
+    interval = bench.cycles(texture.batch(2), 4, 16, data=image) / texture.BATCH / 16
+    assert (latency, interval) == pytest.approx((H100[f"{name}.latency"], H100[f"{name}.sm_interval"]), rel=0.1)

@@ -5,7 +5,7 @@ compute_channels: 8  # CUDA_DEVICE_MAX_CONNECTIONS, by default
 copy_channels: 8  # for each direction; CUDA_DEVICE_MAX_COPY_CONNECTIONS
 highest_priority: -5
 launch_interval_ns: 330  # between two grids of any streams: one event releases 40 within 13 µs
-child_launch_cycles: 8000  # from a kernel's launch of a child until that can start; an estimate
+child_launch_cycles: 11000  # until a child can start: 7.0 µs in experiments/child_launch.cu, less a call and its start
 kernel_gap_ns: 1200  # from a kernel's end to the start of one that depends on it
 event_ns: 300  # what an event or the legacy default stream adds to that
 hand_over_ns: 6000  # in place of the gap, between a kernel and a copy engine, or two engines

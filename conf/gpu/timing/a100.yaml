@@ -1,28 +1,28 @@
-# Sizes, rates and clocks from the A100's data sheet and whitepaper. Latencies in cycles, and whatever else they do not
-# give, are the H100's. Not validated against hardware.
+# Not validated against hardware. Latencies in cycles, and whatever is not here, are the H100's.
+# "Queried" values are those of deviceQuery or nvidia-smi, as owners of the card have published them.
 defaults:
   - h100
   - _self_
 
-tensor_clock_share: 1  # one boost clock is given
+tensor_clock_share: 1  # assumed
 units:
   fp32: {interval_cycles: 2}  # 64 lanes in an SM
-  multiply: {pipe: fma}  # shares those lanes
+  multiply: {pipe: fma}  # assumed to share those lanes
   half: {interval_cycles: 1}  # 256 results a cycle
   fp64: {interval_cycles: 4}  # 32 lanes
-  divide_fp64: {interval_cycles: 76}  # the H100's, on half as many lanes
-  sqrt_fp64: {interval_cycles: 63}  # likewise
+  divide_fp64: {interval_cycles: 61}  # the H100's, on half as many lanes
+  sqrt_fp64: {interval_cycles: 57}  # likewise
   tensor: {interval_cycles: 4}  # 1,024 products a cycle in an SM
   tensor_fp64: {interval_cycles: 16}  # 64 products a cycle
 l1:
-  size_bytes: 196608
+  size_bytes: 196608  # with shared memory; NVIDIA's description of Ampere
 crossbar:
-  read_bytes_per_cycle: 64
+  read_bytes_per_cycle: 64  # assumed
 l2:
-  size_bytes: 41943040
-  slices: 80
-  clock_mhz: 1410  # assumed to be the SM's; the whitepaper gives 5,120 bytes a cycle
-dram:  # HBM2e: 5,120 bits, 2,039 GB/s
-  clock_mhz: 1593
-  channels: 80
+  size_bytes: 41943040  # queried
+  slices: 80  # assumed: one for each DRAM channel
+  clock_mhz: 1410  # assumed to be the SM's. That gives 6.6 TB/s, of a published peak of 7.2
+dram:  # HBM2e, 2,039 GB/s
+  clock_mhz: 1593  # queried
+  channels: 80  # of 64 bits, for the 5,120 that are queried
   efficiency: 0.92  # assumed

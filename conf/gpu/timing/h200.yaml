@@ -18,13 +18,16 @@ units:
     interval_cycles: 8.0  # arithmetic.mul64
   divide_32:
     latency_cycles: 131  # arithmetic.div32
-    interval_cycles: 29.0  # arithmetic.div32
+    interval_cycles: 28.0  # arithmetic.div32
+  divide_32_signed:
+    latency_cycles: 140  # arithmetic.div32_signed
+    interval_cycles: 33.0  # arithmetic.div32_signed
   divide_64:
     latency_cycles: 324  # arithmetic.div64
-    interval_cycles: 158.5  # arithmetic.div64
+    interval_cycles: 130.5  # arithmetic.div64
   divide_64_narrow:
     latency_cycles: 131  # arithmetic.div32
-    interval_cycles: 29.0  # arithmetic.div32
+    interval_cycles: 28.0  # arithmetic.div32
   bit_count:
     latency_cycles: 17  # arithmetic.popc
     interval_cycles: 8.0  # arithmetic.popc
@@ -45,22 +48,16 @@ units:
     interval_cycles: 18.5  # arithmetic.fp32_div
   divide_fp64:
     latency_cycles: 127  # arithmetic.fp64_div
-    interval_cycles: 38.0  # arithmetic.fp64_div
+    interval_cycles: 30.5  # arithmetic.fp64_div
   sqrt_fp32:
     latency_cycles: 58  # arithmetic.fp32_sqrt
-    interval_cycles: 17.0  # arithmetic.fp32_sqrt
+    interval_cycles: 11.5  # arithmetic.fp32_sqrt
   sqrt_fp64:
     latency_cycles: 94  # arithmetic.fp64_sqrt
-    interval_cycles: 31.5  # arithmetic.fp64_sqrt
+    interval_cycles: 28.5  # arithmetic.fp64_sqrt
   convert:
     latency_cycles: 17  # arithmetic.float_to_int
     interval_cycles: 8.0  # arithmetic.float_to_int
-  warp_reduce:
-    latency_cycles: 47  # arithmetic.redux
-    interval_cycles: 8.0  # arithmetic.redux
-  match:
-    latency_cycles: 34  # arithmetic.match
-    interval_cycles: 8.0  # arithmetic.match
   add:
     latency_cycles: 4  # arithmetic.shift
     interval_cycles: 1.0  # arithmetic.add_twice
@@ -68,53 +65,75 @@ units:
     interval_cycles: 4.0  # arithmetic.imad_high
   shuffle:
     latency_cycles: 26  # arithmetic.shuffle
+  vote:
+    latency_cycles: 13  # arithmetic.vote
+  warp_reduce:
+    latency_cycles: 43  # arithmetic.redux
+    interval_cycles: 8.0  # arithmetic.redux
+  match:
+    latency_cycles: 30  # arithmetic.match
+    interval_cycles: 8.0  # arithmetic.match
   tensor:
     latency_cycles: 18  # tensor.mma.f16_m16n8k16
-    interval_cycles: 3.146  # tensor.mma.f16_m16n8k16
+    interval_cycles: 3.143  # tensor.mma.f16_m16n8k16
   tensor_fp64:
     latency_cycles: 10  # tensor.mma.f64_m8n8k4
-    interval_cycles: 16.237  # tensor.mma.f64_m8n8k4
+    interval_cycles: 16.234  # tensor.mma.f64_m8n8k4
   tensor_async:
     latency_cycles: 53  # tensor.wgmma.n128
-    interval_cycles: 2.08  # tensor.wgmma.n128
+    interval_cycles: 2.087  # tensor.wgmma.n128
+  indirect_branch:
+    latency_cycles: 29  # calls.direct
+  indirect_call:
+    latency_cycles: 76  # calls.indirect
+  recursive_call:
+    latency_cycles: 75  # calls.recursive
 control:
   barrier_cycles: 11  # control.barrier
   barrier_arrival_cycles: 2  # control.barrier
+  debug_instruction_cycles: 15  # debug.add
 load_store:
   shared_latency_cycles: 23  # shared_memory.load4
   wavefront_latency_cycles: 2  # shared_memory.load4
-  wavefront_cycles: 1.091  # shared_memory.load4
+  wavefront_cycles: 1.095  # shared_memory.load4
   float_atomic_cycles: 94  # shared_memory.atomic_float
   constant_interval_cycles: 2  # shared_memory.constant
   constant_replay_cycles: 11  # shared_memory.constant
 constant_cache:
   first_level_cycles: 25  # shared_memory.constant
-  second_level_cycles: 91  # shared_memory.constant
-  miss_cycles: 300  # shared_memory.constant
+  second_level_cycles: 87  # shared_memory.constant
+  miss_cycles: 295  # shared_memory.constant
 l1:
   latency_cycles: 34  # l1.hit
+texture:
+  fetches_per_cycle: 4  # texture.r32.point
+  full_rate_texel_bytes: 8  # texture.rgba32.point
+  full_rate_filtered_bytes: 4  # texture.rgba32.linear
+  latency_cycles: 82  # texture.r32.point
+  filter_latency_cycles: 7  # texture.r32.linear
+  sector_rows: 2  # texture.walk
 crossbar:
   latency_spread_cycles: 33  # memory.latency.read_before
-  far_latency_cycles: 190  # memory.latency.dram
-  read_bytes_per_cycle: 74  # memory.l2.read.2_sms
+  far_latency_cycles: 189  # memory.latency.dram
+  read_bytes_per_cycle: 72  # memory.l2.read.2_sms
   write_bytes_per_cycle: 32  # memory.l2.write.2_sms
 l2:
   clock_mhz: 1649  # memory.l2.read.random_4_bytes: a slice takes one request a cycle
-  latency_cycles: 107  # l1.ring.320_kb.shared_0_kb
-  read_bytes_per_cycle: 56.818  # memory.l2.read.8_mb
-  write_request_cycles: 0.974  # memory.l2.write
-  write_sector_cycles: 0.82  # memory.l2.write
-  partial_sector_cycles: 0.286  # memory.l2.write
-  atomic_sector_cycles: 1.018  # atomics.add.one_line
+  latency_cycles: 104  # l1.ring.320_kb.shared_0_kb
+  read_bytes_per_cycle: 56.701  # memory.l2.read.8_mb
+  write_request_cycles: 0.986  # memory.l2.write
+  write_sector_cycles: 0.817  # memory.l2.write
+  partial_sector_cycles: 0.253  # memory.l2.write
+  atomic_sector_cycles: 0.956  # atomics.add.one_line
   atomic_cycles: 1.206  # atomics.add.one_word
-  float_atomic_cycles: 2.896  # atomics.add_float.one_word
+  float_atomic_cycles: 2.894  # atomics.add_float.one_word
   size_bytes: 62914560  # the driver
   slices: 96  # one for each DRAM channel
 dram:
   channels: 96  # the memory bus's width
   clock_mhz: 3201.0  # data sheet
-  efficiency: 0.942  # memory.dram.read
-  latency_ns: 100  # memory.latency.dram
-  t_rrd_ns: 2.439  # memory.dram.read.random_4_bytes
-  queueing_ns: 58  # memory.dram.16_half_kb_in_flight
-  turnaround_ns: 9.753  # memory.dram.copy
+  efficiency: 0.961  # memory.dram.read
+  latency_ns: 101  # memory.latency.dram
+  t_rrd_ns: 2.455  # memory.dram.read.random_4_bytes
+  queueing_ns: 77  # memory.dram.16_half_kb_in_flight
+  turnaround_ns: 16.312  # memory.dram.copy

@@ -28,6 +28,7 @@ units:  # `instructions` are counted in ptxas's output. Times that are not here 
   multiply_high: {pipe: fma_heavy}
   multiply_64: {pipe: fma_heavy, instructions: 4}
   divide_32: {pipe: fma_heavy, instructions: 17}
+  divide_32_signed: {pipe: fma_heavy, instructions: 24}
   divide_64: {pipe: fma_heavy, instructions: 70, blocking: true}
   divide_64_narrow: {pipe: fma_heavy, instructions: 24, blocking: true}  # when both operands fit in 32 bits
   bit_count: {pipe: xu}
@@ -45,12 +46,16 @@ units:  # `instructions` are counted in ptxas's output. Times that are not here 
   special_register: {pipe: xu, latency_cycles: 20, interval_cycles: 2}  # control.special.smid
   clock: {pipe: alu, latency_cycles: 6, interval_cycles: 2}  # control.special.clock
   shuffle: {pipe: lsu, interval_cycles: 1}  # arithmetic.shuffle; this pipe's intervals are wavefronts of the whole SM
-  vote: {pipe: alu, latency_cycles: 4, interval_cycles: 2}  # arithmetic.vote
+  vote: {pipe: alu, interval_cycles: 2}  # arithmetic.vote
   warp_reduce: {pipe: xu}
   match: {pipe: xu}
   branch: {pipe: branch, latency_cycles: 5, interval_cycles: 3, blocking: true}  # control.skip
+  call: {pipe: branch, latency_cycles: 12, interval_cycles: 3, blocking: true}  # its stall counts in ptxas's output
+  recursive_call: {pipe: branch, interval_cycles: 3, instructions: 6, blocking: true}  # saves a convergence barrier too
+  indirect_call: {pipe: branch, interval_cycles: 3, blocking: true}  # for each function that the lanes go to
+  indirect_branch: {pipe: branch, interval_cycles: 3, blocking: true}  # a return, or brx.idx
   converge: {pipe: branch, latency_cycles: 16, interval_cycles: 0, instructions: 2}  # BSSY and BSYNC; control.skip.taken
-  parameter: {pipe: none, latency_cycles: 0, interval_cycles: 0}  # LDC or ULDC, where a parameter is first used
+  parameter: {pipe: none, latency_cycles: 0, interval_cycles: 0}  # ULDC for a parameter, or UMOV for half a double
   exit: {pipe: branch, latency_cycles: 5, interval_cycles: 2, blocking: true}  # as branch
   barrier: {pipe: branch, latency_cycles: 1, interval_cycles: 2}  # the rest is under `control`
   fence: {pipe: none, latency_cycles: 1, interval_cycles: 0}  # likewise
@@ -71,7 +76,7 @@ control:
   forwarding_cycles: 1  # on top of a fixed latency, for a result that another pipe reads; arithmetic.fp32_and_logic
   predicate_cycles: 9  # on top of a comparison's latency, until its result can guard an instruction; control.skip
   taken_branch_cycles: 5  # control.loop
-  divergence_cycles: 9  # each time that a warp turns to other lanes; control.skip.divergent
+  divergence_cycles: 9  # to turn to other lanes, or twice when lanes part; control.skip.divergent, control.leave
   divergence_issue_cycles: 2  # for which that keeps its scheduler busy; likewise
   block_fence_cycles: 12  # control.fence.cta
   system_fence_cycles: 900  # on top of a trip to the L2; control.fence.sys
@@ -112,12 +117,8 @@ l1:
   store_merge_cycles: 24  # atomics.store.one_lane
 
 texture:
-  fetches_per_cycle: 4  # of an SM, filtered or not: tests/silicon/textures/NOTES.md
-  full_rate_texel_bytes: 8  # larger texels take several turns; assumed
-  latency_cycles: 50  # on top of the L1's; assumed
   queue_cycles: 128  # how much work may wait for the unit before warps do; assumed
-  sector_rows: 2  # of an array's texels, in one sector; assumed, and checked by tests/silicon/textures/locality.py
-  line_rows: 4  # and in one line
+  line_rows: 4  # of an array's texels, in one line; assumed, and checked by tests/silicon/textures/locality.py
 
 crossbar:
   latency_cycles: 120  # there and back; only its sum with the L1's and the L2's is measured
@@ -130,7 +131,7 @@ l2:
   size_bytes: 52428800  # the H100's data sheet
   slices: 80  # one for each DRAM channel
   partitions: 2  # memory.latency
-  ways: 16  # an upload leaves a 16th of the cache; memory.latency.after_upload
+  ways: 16  # an upload takes a 16th of a full cache; memory.latency.after_upload
   address_mapping: hashed
   interleave_bytes: 512  # atomics.add.random_1_kb
   write_policy: back

@@ -1,5 +1,4 @@
-# Sizes, rates and clocks from the V100's data sheet and whitepaper. Latencies in cycles, and whatever else they do not
-# give, are the H100's. Not validated against hardware.
+# Not validated against hardware. What is not here is as in a100.yaml, which also says what "queried" means.
 defaults:
   - a100
   - _self_
@@ -8,15 +7,15 @@ units:
   half: {interval_cycles: 2}  # 128 results a cycle
   tensor: {interval_cycles: 8}  # 512 products a cycle in an SM
 l1:
-  size_bytes: 131072
-  reserved_bytes: 0
+  size_bytes: 131072  # with shared memory; NVIDIA's description of Ampere
+  reserved_bytes: 0  # assumed
 l2:
-  size_bytes: 6291456
-  slices: 64  # one for each DRAM channel
-  partitions: 1
+  size_bytes: 6291456  # queried
+  slices: 64  # assumed: one for each DRAM channel
+  partitions: 1  # assumed
   clock_mhz: 1530  # assumed to be the SM's
-  read_bytes_per_cycle: 32  # 2,048 bytes a cycle in all
-dram:  # HBM2: 4,096 bits, 900 GB/s
-  clock_mhz: 877
-  channels: 64
-  banks: 16
+  read_bytes_per_cycle: 32  # for the published peak of 3.1 TB/s
+dram:  # HBM2, 900 GB/s
+  clock_mhz: 877  # queried
+  channels: 64  # of 64 bits, for the 4,096 that are queried
+  banks: 16  # assumed

@@ -84,7 +84,7 @@ def _high_product(a: Value, b: Value) -> Value:
 
 def _multiply_cost(form: Form) -> Cost:
     if form.type().bits == 64:
-        return Cost(Work.MULTIPLY_64, 3 if form.has("hi") else 1)
+        return Cost(Work.MULTIPLY_64, 2 if form.has("hi") else 1)
     return Cost(Work.MULTIPLY if form.has("lo") or form.type().bits == 16 else Work.MULTIPLY_WIDE)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from mgsim.native import Struct, i64
 from mgsim.timing.memory.cache import scatter
-from mgsim.timing.memory.recency import FLAG, fresh, stalest
+from mgsim.timing.memory.recency import FLAG, TICK, fresh, stalest
 from mgsim.timing.policies import BYPASS, MISS, Lookup, policy
 
 WRITTEN = FLAG
@@ -24,7 +24,7 @@ class Leniency(Struct):
 def least_recently_used(state: Leniency, lookup: Lookup) -> int:
     """Each miss spares up to `second_chances` written lines, once each.
 
-    Streaming data keeps its victim's recency, and so is the next to go.
+    Streaming data keeps its victim's recency, and so is the next to go once no way is empty.
     """
     recency, way = lookup.recency, lookup.hit_way
     now = fresh(recency, lookup.ways)
@@ -36,7 +36,7 @@ def least_recently_used(state: Leniency, lookup: Lookup) -> int:
         if recency[way] & WRITTEN:
             recency[way] = now
             way = stalest(recency, lookup.ways)
-    recency[way] = recency[way] & ~WRITTEN if lookup.is_streaming else now | lookup.is_write
+    recency[way] = max(recency[way] & ~WRITTEN, TICK) if lookup.is_streaming else now | lookup.is_write
     return way
 
 

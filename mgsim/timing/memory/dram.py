@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from mgsim.native import INLINE, Array, Struct, compiled, count_bits, f64, i64
+from mgsim.native import INLINE, Array, Struct, compiled, count_bits, f64, i64, inlined
 from mgsim.timing.memory.cache import deal
 from mgsim.timing.memory.queues import Server, serve
 from mgsim.timing.memory.request import Request
@@ -101,13 +101,25 @@ def _buffer_write(dram: Dram, channel: Channel, cycles: float) -> float:
     return cycles
 
 
-@compiled
-def access(dram: Dram, request: Request, line: int, sectors: int, at: float, is_write: bool) -> float:
-    """Gives when a read's data is back, or when a write has left the queue."""
+@inlined
+def _locate(dram: Dram, line: int) -> tuple[int, Bank, int]:
+    """Its channel's number, its bank and its row."""
     run, index = deal(line >> dram.interleave_shift, dram.channel_count, dram.is_hashed)
     within = run << dram.interleave_shift | line & (1 << dram.interleave_shift) - 1
     row, bank_index = deal(within >> dram.row_shift, dram.banks_per_channel, dram.is_hashed)
-    channel, bank = dram.channels[index], dram.banks[index * dram.banks_per_channel + bank_index]
+    return index, dram.banks[index * dram.banks_per_channel + bank_index], row
+
+
+@compiled
+def close_row(dram: Dram, line: int) -> None:
+    _locate(dram, line)[1].open_row = 0
+
+
+@compiled
+def access(dram: Dram, request: Request, line: int, sectors: int, at: float, is_write: bool) -> float:
+    """Gives when a read's data is back, or when a write has left the queue."""
+    index, bank, row = _locate(dram, line)
+    channel = dram.channels[index]
     traffic, since, opening = request.traffic, request.quantum_start, 0.0
     traffic.dram_accesses += 1
     if dram.keeps_rows_open and bank.open_row == row + 1:

@@ -171,7 +171,9 @@ class MemorySystem:
             texture=TextureTiming(
                 fetches_per_cycle=timing.texture.fetches_per_cycle,
                 full_rate_texel_bytes=timing.texture.full_rate_texel_bytes,
+                full_rate_filtered_bytes=timing.texture.full_rate_filtered_bytes,
                 latency=timing.texture.latency_cycles,
+                filter_latency=timing.texture.filter_latency_cycles,
                 queue_cycles=timing.texture.queue_cycles,
             ),
             constant_interval=config.constant_interval_cycles,

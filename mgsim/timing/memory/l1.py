@@ -128,7 +128,7 @@ def _write_through(l1: L1, request: Request, piece: Piece, at: float, joined: in
     cycles = count * timing.write_sector_cycles
     if not joined:
         is_partial = whole_sectors(piece.words, piece.sectors, l1.l2.sectors_per_line) != piece.sectors
-        cycles = max(cycles + is_partial * timing.write_sector_cycles, 2 * timing.request_cycles)
+        cycles = max(cycles + is_partial * timing.write_sector_cycles, timing.request_cycles)
         at = admit(l1.stores, at)
     taken = l2.write(l1.l2, request, piece, _send(l1, request, at, cycles), joined)
     if not joined:

@@ -239,14 +239,19 @@ def atomic(l2: L2, request: Request, piece: Piece, repeats: int, at: float) -> t
         request.traffic.l2_far_sectors += count
         at = _take_turn(l2.slices[near], request, at, l2.request_cycles * (2 if request.flags & RETURNS_VALUE else 1))
     held, taken = _place(l2, slice.cache, request, set, piece.line, _take_turn(slice, request, at, cycles))
+    is_lone_miss = count == 1 and piece.sectors & ~held.valid != 0 if held else False
     done = _fetch(l2, request, held, piece.line, piece.sectors, taken) + cycles
     taken = _modify(l2, request, home, home, set, held, piece, taken)
+    if is_lone_miss and l2.writes_back:  # such atomics take twice as long as reads, however few lines are evicted
+        held.dirty &= ~piece.sectors
+        dram.close_row(l2.dram, piece.line)
+        dram.access(l2.dram, request, piece.line, piece.sectors, taken, True)
     return taken, done + (0.0 if near == home else l2.far_latency)
 
 
 @compiled
 def deposit(l2: L2, request: Request, piece: Piece, by_sms: bool) -> None:
-    """Puts a whole line in, as a copy does, in no time. What SMs write also stays in the writer's partition."""
+    """Puts a whole line in, as a copy does, in no time. What SMs write is dirty, and stays in their partition too."""
     locate(l2, scatter(piece.line >> l2.interleave_shift, l2.slice_count // l2.slices_per_partition), piece)
     line, home, near, set = piece.line, piece.home, piece.near if by_sms else piece.home, piece.l2_set
     request.lookup.address, request.lookup.is_write, request.lookup.is_streaming = (
@@ -262,6 +267,6 @@ def deposit(l2: L2, request: Request, piece: Piece, by_sms: bool) -> None:
             replace(cache, set, way, line)
             held = line_at(cache, set, way)
             held.valid, held.passed_on = (1 << l2.sectors_per_line) - 1, near != home
-            held.dirty = held.valid if index == home and l2.writes_back else 0
+            held.dirty = held.valid if index == home and by_sms and l2.writes_back else 0
         if near == home:
             break

@@ -42,7 +42,9 @@ class Link(Struct):
 class TextureTiming(Struct):
     fetches_per_cycle: f64
     full_rate_texel_bytes: i64
+    full_rate_filtered_bytes: i64
     latency: f64
+    filter_latency: f64
     queue_cycles: f64
 
 

@@ -1,4 +1,4 @@
-"""An SM's texture unit. It takes a few lanes a cycle, filtered or not, and reads their texels through the L1."""
+"""An SM's texture unit. It takes a few lanes a cycle, and reads their texels through the L1."""
 
 from __future__ import annotations
 
@@ -48,9 +48,10 @@ def fetch_texels(unit: LoadStoreUnit, request: Request, port: Port, now: int) ->
     timing, coalescer = unit.timing.texture, unit.timing.coalescer
     lanes = _gather_lines(coalescer, port)
     quads = max(count_bits((lanes | lanes >> 1 | lanes >> 2 | lanes >> 3) & FIRST_OF_EACH_QUAD), 1)
-    turns = 1
+    turns, is_filtered = 1, port.access_count > 1
     if port.access_count:
-        turns = -(-port.access_count // CORNERS_AT_ONCE) * -(-port.accesses[0].nbytes // timing.full_rate_texel_bytes)
+        full_rate_bytes = timing.full_rate_filtered_bytes if is_filtered else timing.full_rate_texel_bytes
+        turns = -(-port.access_count // CORNERS_AT_ONCE) * -(-port.accesses[0].nbytes // full_rate_bytes)
     cycles, wavefronts = quads * QUAD * turns / timing.fetches_per_cycle, coalescer.count / unit.timing.tag_banks
     start = max(now, unit.texture_free, unit.l1.free)
     unit.texture_free, unit.l1.free = start + cycles, start + wavefronts
@@ -64,4 +65,4 @@ def fetch_texels(unit: LoadStoreUnit, request: Request, port: Port, now: int) ->
         l1.locate(unit.l1, piece)
         at = max(start, unit.l1.free - wavefronts)
         arrived = max(arrived, l1.load(unit.l1, request, piece, at))
-    return arrived + cycles + timing.latency
+    return arrived + cycles + timing.latency + is_filtered * timing.filter_latency

@@ -36,5 +36,6 @@ def convergence_points(program: Program) -> list[int]:
     """Lanes that meet only to exit need no barrier."""
     operations = program.operations
     varying = _varying_registers(operations)
-    joins = {join for branch, join in program.joins.items() if operations[branch].guard in varying}
+    choices = {branch for branch in program.joins if operations[branch].form.opcode != "mgsim.call"}
+    joins = {program.joins[branch] for branch in choices if not varying.isdisjoint(operations[branch].reads())}
     return sorted(join for join in joins if operations[join].form.opcode != "exit" or operations[join].guard)

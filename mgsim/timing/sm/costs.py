@@ -16,20 +16,26 @@ from mgsim.isa.operations import Constant, Operation, Source, storage_of
 from mgsim.isa.registry import Effect
 from mgsim.lowering.linking import Program
 from mgsim.lowering.packing import lanes_bytes
+from mgsim.lowering.routine import literal_of
 from mgsim.native.structs import CACHE_LINE_BYTES
 from mgsim.timing.memory import request
 from mgsim.timing.sm.convergence import convergence_points
+from mgsim.timing.sm.debugging import serialize
 from mgsim.timing.sm.state import INLINE_READS, LOOKAHEAD_LINES, MOST_GROUPS, TICKS, Kind, Stall, TimedOp
 
 INSTRUCTION_BYTES = 16
 PROLOGUE_LOADS = 2
 """The stack pointer, and the descriptor of global memory."""
+LOWER_HALF = (1 << 32) - 1
 WGMMA_ROWS = 64
 WGMMA_LINES_PER_WAVEFRONT = 16
 LOOKAHEAD_OPERATIONS = 16
 LONGEST_OPERATION_CYCLES = 10**8
 """Its ticks must fit in 32 bits."""
-UNITS = frozenset((*Work, "add", "multiply_high", "divide_64_narrow", "converge", "parameter"))
+BRANCHES = ("branch", "call", "recursive_call", "indirect_call", "indirect_branch")
+UNITS = frozenset(
+    (*Work, "add", "multiply_high", "divide_32_signed", "divide_64_narrow", "converge", "parameter", *BRANCHES)
+)
 """The keys of `gpu.timing.units`: the classes of work, and those that this file tells apart within them."""
 _KINDS = {
     Work.FREE: Kind.FREE,
@@ -74,7 +80,20 @@ def unit_of(operation: Operation) -> str:
     work = operation.cost.work
     if work == Work.MULTIPLY_WIDE and operation.form.has("hi"):
         return "multiply_high"
+    if work == Work.DIVIDE_32 and operation.form.type().is_signed:
+        return "divide_32_signed"
+    if operation.form.opcode == "mgsim.call":
+        return "call"
+    if operation.form.opcode in ("mgsim.return", "mgsim.jump"):
+        return "indirect_branch"
     return "add" if work == Work.ALU and operation.form.mnemonic in ("add", "sub", "addc", "subc") else work.value
+
+
+def _units_of(program: Program) -> list[str]:
+    """Lanes that call different functions go in turn, and each turn costs as much, so it is charged as they return."""
+    special = dict.fromkeys(program.recursive_calls, "recursive_call")
+    special |= dict.fromkeys(program.indirect_returns, "indirect_call")
+    return [special.get(position) or unit_of(operation) for position, operation in enumerate(program.operations)]
 
 
 def ticks_of(timing: TimingConfig, name: str, count: float) -> tuple[int, int, int, int]:
@@ -89,7 +108,7 @@ def ticks_of(timing: TimingConfig, name: str, count: float) -> tuple[int, int, i
         raise ConfigError(f"gpu.timing.units.{name} makes an instruction last over {LONGEST_OPERATION_CYCLES} cycles")
     cause = Stall.SHORT_SCOREBOARD if unit.pipe in ("xu", "lsu") else Stall.WAIT
     hold = round(latency if unit.blocking or unit.pipe == "none" else slots) * TICKS
-    hold += Stall.BRANCH_RESOLVING if name == Work.BRANCH else Stall.WAIT
+    hold += Stall.BRANCH_RESOLVING if name in BRANCHES else Stall.WAIT
     return round(slots * TICKS), round(count * interval * TICKS), round(latency) * TICKS + cause, hold
 
 
@@ -190,12 +209,35 @@ def _parameter_loads(program: Program, ops: np.ndarray) -> np.ndarray:
     return loads
 
 
+def _constant_moves(operation: Operation) -> int:
+    """An instruction holds 32 bits of a constant, so most doubles and wide addends are first moved into registers."""
+    if operation.cost.work == Work.FP64:
+        return 2 * sum(bool((literal_of(source) or 0) & LOWER_HALF) for source in operation.sources)
+    is_wide_sum = operation.cost.work == Work.MULTIPLY_64 and operation.form.mnemonic == "mad"
+    return 2 * (is_wide_sum and bool(literal_of(operation.sources[-1])))
+
+
+def _add_overheads(program: Program, timing: TimingConfig, ops: np.ndarray) -> None:
+    """What ptxas puts between the operations."""
+    cost, operations = ops["cost"], program.operations
+    cost["latency"][_forwarded(operations, ops)] += timing.control.forwarding_cycles * TICKS
+    moves = np.array([_constant_moves(operation) for operation in operations], np.int32)
+    loads = (_parameter_loads(program, ops) + moves) * ticks_of(timing, "parameter", 1)[0]
+    cost["interval"] += moves * TICKS * (ops["pipe"] == PIPES.index("fma_heavy"))  # every other move is a product
+    cost["issue"] += loads
+    cost["hold"] += loads // TICKS * TICKS
+    barriers, (issue, _, latency, _) = convergence_points(program), ticks_of(timing, "converge", 1)
+    cost["issue"][barriers] += issue
+    cost["hold"][barriers] += latency
+    ops["kind"][barriers] = np.where(ops["kind"][barriers] == Kind.ABSORBED, Kind.FREE, ops["kind"][barriers])
+
+
 def cost_kernel(program: Program, timing: TimingConfig) -> KernelCosts:
     operations, slots = program.operations, program.registers.slots
     ticks, further = functools.cache(functools.partial(ticks_of, timing)), list[int]()
     read_anywhere = {register for operation in operations for register in operation.reads()}
     unwritten, ops = program.registers.slot_count, np.zeros(len(operations), TimedOp.dtype())
-    units, rows = [unit_of(operation) for operation in operations], []
+    units, rows = _units_of(program), []
     for operation, unit in zip(operations, units, strict=True):
         kind = _kind_of(operation, timing)
         reads = list({slots[source]: None for source in operation.sources if not isinstance(source, Constant)})
@@ -220,14 +262,7 @@ def cost_kernel(program: Program, timing: TimingConfig) -> KernelCosts:
         rows.append(row)
     for name in rows[0]:
         ops[name] = [row[name] for row in rows]
-    ops["cost"]["latency"][_forwarded(operations, ops)] += timing.control.forwarding_cycles * TICKS
-    loads = _parameter_loads(program, ops) * ticks("parameter", 1)[0]
-    ops["cost"]["issue"] += loads
-    ops["cost"]["hold"] += loads // TICKS * TICKS
-    barriers, (issue, _, latency, _) = convergence_points(program), ticks("converge", 1)
-    ops["cost"]["issue"][barriers] += issue
-    ops["cost"]["hold"][barriers] += latency
-    ops["kind"][barriers] = np.where(ops["kind"][barriers] == Kind.ABSORBED, Kind.FREE, ops["kind"][barriers])
+    (serialize if program.debug_instructions else _add_overheads)(program, timing, ops)
     ops["arithmetic_run"] = _arithmetic_runs(operations, ops)
     code_offsets = (np.cumsum(ops["cost"]["issue"]) - ops["cost"]["issue"]) * INSTRUCTION_BYTES // TICKS
     ops["code_line"] = code_offsets // timing.instruction_cache.line_bytes % 255

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from mgsim.core.execution import run_steps, step
 from mgsim.isa.state import Status, WarpState
-from mgsim.native import compiled, count_bits, inlined
+from mgsim.native import compiled, inlined
 from mgsim.timing.memory.load_store import enter
 from mgsim.timing.sm.residence import await_turn, operands_due, release, retire
 from mgsim.timing.sm.state import STALL_MASK, TICK_SHIFT, Core, Cost, Kind, Model, Scheduler, Seat, Stall, TimedOp
@@ -49,9 +49,12 @@ def _execute(gpu: Gpu, model: Model, core: Core, scheduler: Scheduler, seat: Sea
     seat.pc = warp.pc
     due = _time(model, core, scheduler, seat, op, cost, now)
     if warp.active != active:
-        seat.launch.divergent_branches += count_bits(warp.active) < count_bits(active) and warp.active & active != 0
-        scheduler.issue_free += model.divergence_issue_cycles << TICK_SHIFT
-        due = _after_branch(due, model.divergence_cycles)
+        # Lanes that part are charged for meeting again too, since each group that leaves a loop does that by itself.
+        parts = warp.active & ~active == 0 and warp.active != 0
+        turns = 2 if parts else int(warp.active & active == 0)
+        seat.launch.divergent_branches += parts
+        scheduler.issue_free += turns * model.divergence_issue_cycles << TICK_SHIFT
+        due = _after_branch(due, turns * model.divergence_cycles)
     elif warp.pc != pc + 1:
         due = _after_branch(due, model.taken_branch_cycles)
     return _run_ahead(seat) if status == Status.CONTINUE else status, due

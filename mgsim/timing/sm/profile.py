@@ -17,13 +17,14 @@ from mgsim.lowering.linking import Program
 from mgsim.ptx import program as ptx
 from mgsim.ptx.occupancy import Occupancy
 from mgsim.timing.memory.request import Traffic
-from mgsim.timing.sm.costs import KernelCosts
+from mgsim.timing.sm.costs import BRANCHES, KernelCosts
 from mgsim.timing.sm.state import TICKS, Kind, Launch, Stall
 
 SATURATED_PERCENT = 60
 """If no resource is this busy, the launch is limited by latency."""
 MIX = {
-    "integer": "move add alu multiply multiply_wide multiply_high multiply_64 divide_32 divide_64 bit_count",
+    "integer": "move add alu bit_count multiply multiply_wide multiply_high multiply_64 "
+    "divide_32 divide_32_signed divide_64",
     "fp32": "fp32 divide_fp32 sqrt_fp32",
     "fp64": "fp64 divide_fp64 sqrt_fp64",
     "half": "half",
@@ -32,7 +33,7 @@ MIX = {
     "tensor": "tensor tensor_fp64 tensor_async",
     "memory": "memory async_copy texture",
     "cross_lane": "shuffle vote warp_reduce match",
-    "control": "branch exit barrier",
+    "control": "branch call recursive_call indirect_call indirect_branch exit barrier",
 }
 COUNTS = (
     "global_requests", "local_requests", "shared_requests", "shared_wavefronts", "shared_bank_conflicts",
@@ -101,7 +102,7 @@ class Profile:
         throughputs = self._throughputs(cycles, instructions)
         busiest = max(throughputs, key=throughputs.__getitem__)
         threads = self._ops["threads"] @ self._costs.ops["cost"]["issue"] / TICKS
-        branches = int(self._ops["issued"][self._costs.units == "branch"].sum())
+        branches = int(self._ops["issued"][np.isin(self._costs.units, BRANCHES)].sum())
         return {
             "machine_instructions": instructions,
             "sm_active_cycles": round(active / gpu.num_sms),
