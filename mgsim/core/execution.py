@@ -121,6 +121,8 @@ def _obey(warp: Warp, op: Op, mask: int, status: int) -> int:
         return _go_on(warp, Status.CONTINUE)
     if status == Status.BARRIER or status == Status.GATHER:
         return _wait_for_lanes(warp, mask, status)
+    if status == Status.SLEEP:  # whatever its loop looks like, it waits for something
+        warp.impatience += POLLING_IMPATIENCE * (warp.active != warp.live and warp.impatience <= PATIENCE)
     if status == Status.REQUEST:
         warp.state, warp.awaited = WarpState.REQUESTING, mask
     warp.pc += 1

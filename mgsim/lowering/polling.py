@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+
+import networkx as nx
 
 from mgsim.isa.operations import Operation
 from mgsim.isa.registry import Effect
+from mgsim.lowering.reconvergence import find_joins
 from mgsim.lowering.routine import BasicBlock, Routine
 from mgsim.ptx.program import Function, Register
 
@@ -39,26 +42,51 @@ def _polling_blocks(routines: Collection[Routine]) -> set[BasicBlock]:
 
 
 def _loops_of(routine: Routine, polling: set[BasicBlock]) -> Iterator[BasicBlock]:
-    successors, blocks = routine.successors(), routine.blocks
-    surely, perhaps = _derived(routine, _is_poll), _derived(routine, _may_read_a_poll)
+    blocks, operations, joins = routine.blocks, list(routine.operations()), find_joins(routine)
+    flow = nx.DiGraph(
+        {block: [blocks[to] for to in following] for block, following in zip(blocks, routine.successors(), strict=True)}
+    )
+    surely, perhaps = (
+        _derived(operations, _results(filter(test, operations))) for test in (_is_poll, _may_read_a_poll)
+    )
 
-    def leaves_on_poll(loop: range) -> bool:
-        polled = perhaps if any(blocks[index] in polling for index in loop) else surely
-        exits = (blocks[index] for index in loop if any(successor not in loop for successor in successors[index]))
-        return any(block.operations and block.operations[-1].guard in polled for block in exits)
+    def chosen_in(loop: set[BasicBlock]) -> set[Register]:
+        """A poll's outcome can also pass into a register by which side of a branch writes it."""
+        branches = [block for block in loop if _guard_of(block) in perhaps and joins.get(block) in loop]
+        sides = {side for block in branches for side in _reachable(flow, block, loop - {joins[block]}) - {block}}
+        written = _results(operation for block in sides for operation in block.operations)
+        return _derived([operation for block in loop for operation in block.operations], written)
 
-    for last, following in enumerate(successors):
-        if any(leaves_on_poll(range(first, last + 1)) for first in following):
-            yield blocks[last]
+    def leaves_on_poll(loop: set[BasicBlock]) -> bool:
+        polled = surely if polling.isdisjoint(loop) else perhaps | chosen_in(loop)
+        return any(_guard_of(block) in polled for block in loop if not loop.issuperset(flow[block]))
+
+    positions, backwards = {block: position for position, block in enumerate(blocks)}, flow.reverse()
+    for last, first in flow.edges:
+        if positions[first] <= positions[last]:
+            body = set() if first is last else _reachable(backwards, last, nx.descendants(flow, first) - {first})
+            if leaves_on_poll({first, *body}):
+                yield last
 
 
-def _derived(routine: Routine, is_origin: Callable[[Operation], bool]) -> set[Register]:
-    """The results of some operations, and all that is computed from them."""
-    derived = {result for operation in filter(is_origin, routine.operations()) for result in operation.results}
-    known = 0
+def _reachable(flow: nx.DiGraph, start: BasicBlock, through: set[BasicBlock]) -> set[BasicBlock]:
+    return {start, *nx.descendants(flow.subgraph({start, *through}), start)}
+
+
+def _guard_of(block: BasicBlock) -> Register | None:
+    return block.operations[-1].guard if block.operations else None
+
+
+def _results(operations: Iterable[Operation]) -> set[Register]:
+    return {result for operation in operations for result in operation.results}
+
+
+def _derived(operations: list[Operation], origins: set[Register]) -> set[Register]:
+    """Some registers, and all that is computed from them."""
+    derived, known = set(origins), 0
     while len(derived) > known:
         known = len(derived)
-        for operation in routine.operations():
+        for operation in operations:
             if not derived.isdisjoint(operation.sources):
                 derived.update(operation.results)
     return derived

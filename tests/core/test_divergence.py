@@ -59,9 +59,13 @@ def test_a_lock_whose_loop_branches_inside_finishes(run):
         "call (%r0), take, (%mem);",
         "call (%r0), wrapper, (%mem);",
         "atom.global.cas.b32 %r1, [%mem], 0, 1; st.u32 [slot], %r1; ld.u32 %r0, [slot];",
+        """atom.global.cas.b32 %r1, [%mem], 0, 1; setp.eq.u32 %p1, %r1, 0; @%p1 bra WON;
+        mov.u32 %r0, 1; bra.uni TRIED; WON: st.u32 [slot], %t; mov.u32 %r0, 0; TRIED:""",
+        """AGAIN: atom.global.cas.b32 %r0, [%mem], 0, 1; setp.ne.u32 %p1, %r0, 0; @%p1 bra LOST;
+        st.u32 [slot], %t; bra.uni WON; LOST: st.u32 [slot], 0; bra.uni AGAIN; WON:""",
     ],
 )
-def test_a_lock_taken_through_calls_or_the_stack_changes_hands_soon(run, attempt):
+def test_a_lock_taken_through_calls_branches_or_the_stack_changes_hands_soon(run, attempt):
     functions = """.func (.reg .b32 %old) take(.reg .b64 %lock) { atom.global.cas.b32 %old, [%lock], 0, 1; ret; }
         .func (.reg .b32 %old) wrapper(.reg .b64 %lock) { call (%old), take, (%lock); ret; }"""
     body = f""".local .b32 slot; LOCK: {attempt} setp.ne.u32 %p0, %r0, 0; @%p0 bra LOCK;
@@ -69,6 +73,14 @@ def test_a_lock_taken_through_calls_or_the_stack_changes_hands_soon(run, attempt
     ran = run(body, module=functions)
     assert sorted(ran.results) == list(range(32))
     assert ran.launch.warp_instructions < 10_000
+
+
+def test_lanes_that_sleep_in_a_loop_soon_let_their_siblings_run(run):
+    ran = run("""setp.eq.u32 %p0, %t, 31; @%p0 bra SET;
+        WAIT: nanosleep.u32 100000; ld.global.u32 %d, [%mem]; setp.eq.u32 %p1, %d, 0; @%p1 bra WAIT;
+        SET: st.global.u32 [%mem], 7;""")
+    assert ran.results[:31] == [7] * 31
+    assert ran.launch.duration_ns < 2e6
 
 
 def test_a_partial_shuffle_does_not_let_a_wider_wait_go_early(run):
