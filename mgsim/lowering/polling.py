@@ -43,8 +43,9 @@ def _polling_blocks(routines: Collection[Routine]) -> set[BasicBlock]:
 
 def _loops_of(routine: Routine, polling: set[BasicBlock]) -> Iterator[BasicBlock]:
     blocks, operations, joins = routine.blocks, list(routine.operations()), find_joins(routine)
-    flow = nx.DiGraph(
-        {block: [blocks[to] for to in following] for block, following in zip(blocks, routine.successors(), strict=True)}
+    flow: nx.DiGraph = nx.DiGraph()
+    flow.add_edges_from(
+        (blocks[index], blocks[to]) for index, following in enumerate(routine.successors()) for to in following
     )
     surely, perhaps = (
         _derived(operations, _results(filter(test, operations))) for test in (_is_poll, _may_read_a_poll)
