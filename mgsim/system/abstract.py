@@ -17,7 +17,7 @@ from mgsim.timing.admission import AbstractWork
 
 if TYPE_CHECKING:
     from mgsim.system.stream import Stream
-    from mgsim.timing.engine import GridRun
+    from mgsim.timing.grid_run import GridRun
 
 TYPICAL_REGISTERS = 32
 MOST_BLOCKS, MOST_DRAM_BYTES = 10**8, 10**16

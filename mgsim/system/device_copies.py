@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from simpy.events import ProcessGenerator
 
     from mgsim.system.stream import Stream
-    from mgsim.timing.engine import GridRun
+    from mgsim.timing.grid_run import GridRun
 
 THREADS, BYTES_PER_BLOCK, MOST_WAVES = 256, 4096, 2
 """The shape of the driver's kernels, which is not published."""

@@ -16,7 +16,8 @@ from mgsim.system.interconnect.remote import RemoteAccess
 from mgsim.system.operation import Operation
 from mgsim.system.runtime.server import Server
 from mgsim.system.units import NEVER, ps
-from mgsim.timing.engine import Engine, GridRun
+from mgsim.timing.engine import Engine
+from mgsim.timing.grid_run import GridRun
 
 if TYPE_CHECKING:
     from mgsim.system.grid import Grid

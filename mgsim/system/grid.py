@@ -10,7 +10,8 @@ from mgsim.timing.admission import AbstractWork, Ticket
 from mgsim.timing.state import NO_TAG
 
 if TYPE_CHECKING:
-    from mgsim.timing.engine import Engine, GridRun
+    from mgsim.timing.engine import Engine
+    from mgsim.timing.grid_run import GridRun
 
 MOST_PLACES = 6
 

@@ -16,8 +16,7 @@ from mgsim.system.reach import points_outside
 if TYPE_CHECKING:
     from mgsim.system.kernel import Kernel
     from mgsim.system.stream import Stream
-    from mgsim.timing.engine import GridRun
-    from mgsim.timing.grid_run import Statistics
+    from mgsim.timing.grid_run import GridRun, Statistics
     from mgsim.timing.sm.profile import LineCost
 
 WORKSPACE_BYTES = 64

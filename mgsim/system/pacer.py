@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from mgsim.system.gpu import Gpu
     from mgsim.system.machine import Machine
     from mgsim.system.operation import Operation
-    from mgsim.timing.engine import GridRun
+    from mgsim.timing.grid_run import GridRun
 
 INSTRUCTION_BUDGET = 200_000
 """For one call of an engine: about a tenth of a second, which keeps progress reports and Ctrl-C alive."""

@@ -14,7 +14,7 @@ from mgsim.system.units import NEVER
 from mgsim.timing.admission import AbstractWork
 
 if TYPE_CHECKING:
-    from mgsim.timing.engine import GridRun
+    from mgsim.timing.grid_run import GridRun
 
 
 class ReusableLaunch(KernelLaunch):

@@ -27,6 +27,7 @@ from mgsim.timing.admission import (
     ANONYMOUS,
     AbstractWork,
     Ticket,
+    cycles_in,
     describe_abstract,
     dram_gb_s,
     new_run,
@@ -39,7 +40,6 @@ from mgsim.timing.sm.profile import Profile
 from mgsim.timing.sm.schedule import run_timed
 from mgsim.timing.state import MOST_BLOCKS_PER_SM, NEVER, Gpu, Run, Sm
 
-__all__ = ["Engine", "GridRun"]
 MOST_REMEMBERED_WRITES = 4096
 
 
@@ -197,7 +197,7 @@ class Engine:
             grid.error = deadlock_error(spec, warp) if is_stuck else fault_error(spec, warp, run.fault)
         quanta.strike_off(self._gpu, run, run.last_cycle)
         self._resident.remove(grid)
-        start, end = run.start_cycle, run.last_cycle + self._cycles(self.config.system.kernel_end_ns)
+        start, end = run.start_cycle, run.last_cycle + round(cycles_in(self.config, self.config.system.kernel_end_ns))
         grid.start_ps, grid.end_ps, grid.cycles = self.time_of(start), self.time_of(end), end - start
         grid.close()
         self._count_busy(start, end)
@@ -210,9 +210,6 @@ class Engine:
             start, end = min(start, earlier_start), max(end, earlier_end)
         spans.append((start, end))
         self.busy_cycles += end - start
-
-    def _cycles(self, ns: float) -> int:
-        return round(ns * self.config.clock_mhz / 1000)
 
     @cached_property
     def _gpu(self) -> Gpu:

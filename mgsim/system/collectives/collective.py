@@ -14,7 +14,7 @@ from mgsim.system.units import PS_PER_NS
 if TYPE_CHECKING:
     from mgsim.system.collectives.rank import Rank
     from mgsim.system.stream import Stream
-    from mgsim.timing.engine import GridRun
+    from mgsim.timing.grid_run import GridRun
 
 
 class Collective(Occupant):

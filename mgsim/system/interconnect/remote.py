@@ -16,7 +16,7 @@ from mgsim.timing.memory.load_store import Wire
 
 if TYPE_CHECKING:
     from mgsim.system.gpu import Gpu
-    from mgsim.timing.engine import GridRun
+    from mgsim.timing.grid_run import GridRun
 
 
 class _Traffic:

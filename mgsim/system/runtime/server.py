@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from simpy.events import ProcessGenerator
 
     from mgsim.system.gpu import Gpu
-    from mgsim.timing.engine import GridRun
+    from mgsim.timing.grid_run import GridRun
 
 NO_FORMAT = -1
 

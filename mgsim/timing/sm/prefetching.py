@@ -24,7 +24,7 @@ CORE, SCHEDULERS, SEATS, QUEUES = range(-4, 0)
 
 @compiled
 def hand_over(model: Model, core: Core, following: Core, end: int) -> None:
-    """Finishes the SM that starts now, and turns to the one after."""
+    """Finishes the SM that starts now, and turns to the one after, which must hold no warps of a killed grid."""
     prefetcher = model.prefetcher
     if address_of(prefetcher.core) != address_of(core):
         prefetcher.core, prefetcher.step, prefetcher.positions, prefetcher.end = core, CORE, 0, end
@@ -47,7 +47,8 @@ def _step(model: Model) -> None:
     if prefetcher.positions:
         scheduler, position = core.schedulers[step - 1], lowest_bit(prefetcher.positions)
         prefetcher.positions &= prefetcher.positions - 1
-        if scheduler.ready_at[position] < prefetcher.end or scheduler.ready_at[position] == NEVER:
+        may_run = scheduler.ready_at[position] < prefetcher.end or scheduler.ready_at[position] == NEVER
+        if may_run and scheduler.warps.resident >> position & 1:  # it may have gone meanwhile, and its launch too
             _fetch_warp(scheduler.seats[position])
         return
     prefetcher.step += 1

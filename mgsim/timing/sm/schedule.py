@@ -19,10 +19,11 @@ def run_timed(gpu: Gpu, sm: Sm, start: int, end: int) -> int:
     """Runs from `start` until `end`, and returns when there is next anything to do."""
     model = view(Model, gpu.host_model)
     core = model.cores[sm.index]
-    hand_over(model, core, model.cores[sm.index + 1 if sm.index + 1 < gpu.num_sms else 0], end)
     _begin_quantum(model, core, start)
     if sm.evicted:
         forget_evicted(model, core, sm)
+    following = gpu.sms[sm.index + 1 if sm.index + 1 < gpu.num_sms else 0]
+    hand_over(model, core, core if following.evicted else model.cores[following.index], end)
     resume_served(model, core, start)
     while sm.arrived:
         slot = lowest_bit(sm.arrived)

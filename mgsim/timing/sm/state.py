@@ -25,7 +25,6 @@ MOST_GROUPS = 16
 LOOKAHEAD_LINES = 63
 SIGNALS = 256
 LATER = 0xFFFF
-NO_PIPE, LSU_PIPE = PIPES.index("none"), PIPES.index("lsu")
 
 
 class Stall(IntEnum):
