@@ -20,11 +20,14 @@ from mgsim.ptx.source import NAME, STRING, Mistake, check_limit, shifted
 
 _INTEGER = r"(?:0[xX][0-9a-fA-F]++|[1-9]\d*+|0[0-7]*+)U?"
 # Compilers write the same few attributes before one name, again and again, so such declarations are matched whole.
+_PLAIN_ATTRIBUTES = r"(?P<attributes>(?:\.\w++(?:\s++\d++)?\s*+)++)"
 _PLAIN_DECLARATION = re.compile(
-    rf"(?P<attributes>(?:\.\w++(?:\s++\d++)?\s*+)++)(?P<name>{NAME})"
+    rf"{_PLAIN_ATTRIBUTES}(?P<name>{NAME})"
     r"(?:<(?P<count>[1-9]\d{0,8})>|\[(?P<size>[1-9]\d{0,17})\])?\s*+(?:=\s*+(?P<initial>\{[^{}]*+\}|-?\w++)\s*+)?",
     re.ASCII,
 )
+_PLAIN_NAMES = re.compile(rf"{_PLAIN_ATTRIBUTES}{NAME}(?:\s*+,\s*+{NAME})++\s*+", re.ASCII)
+_NAME = re.compile(NAME, re.ASCII)
 _NESTING = re.compile(r"[(\[{?)\]}]")
 _DIMENSIONS = re.compile(r"(?:\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]\s*+){2,}+")
 _NEXT_WORD = re.compile(r"\s*([\w.%$]{1,40}|\S?)")
@@ -256,6 +259,9 @@ def parse_expression(text: str) -> Value:
 def parse_declaration(text: str) -> Declaration:
     if plain := _PLAIN_DECLARATION.fullmatch(text):
         return _plain_declaration(plain)
+    if plain := _PLAIN_NAMES.fullmatch(text):
+        names = [Declarator(name[0], name.start()) for name in _NAME.finditer(text, plain.end("attributes"))]
+        return declaration(_plain_attributes(plain["attributes"]), names)
     return _parse(_declaration(several=True), text, "',' or ';'")
 
 

@@ -144,3 +144,9 @@ def test_variables_are_found_by_their_source_names():
 def test_a_name_that_finds_no_one_kernel_lists_the_choices(wanted, told):
     with pytest.raises(UsageError, match=told):
         find_kernel(ptx.parse(NAMED, "f"), wanted)
+
+
+def test_a_long_list_of_names_declares_them_all():
+    names = ",\n".join(f"x{number}" for number in range(20_000))
+    (move,) = module(f".reg .b64 {names}; mov.b64 x0, x19999;").functions["k"].body.statements
+    assert [(operand.name, operand.type) for operand in move.operands] == [("x0", "b64"), ("x19999", "b64")]
