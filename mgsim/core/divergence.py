@@ -75,6 +75,14 @@ def expect_join(warp: Warp, pc: int) -> None:
 
 
 @compiled
+def all_meet_at(warp: Warp, pc: int) -> bool:
+    """Whether every live lane is active, or will meet the active ones there."""
+    if warp.active == warp.live:
+        return True
+    return pc != NO_JOIN and pc == warp.join_pc and warp.joins[innermost_join(warp, warp.active)].lanes == warp.live
+
+
+@compiled
 def forget_lanes(warp: Warp, lanes: int) -> None:
     """They have exited."""
     warp.live &= ~lanes

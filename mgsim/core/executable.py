@@ -96,10 +96,11 @@ class Executable:
         ops["kind"] = list(map(_kind_of, operations))
         ops["join"] = NO_JOIN
         ops["join"][list(self.program.joins)] = list(self.program.joins.values())
-        for position in np.flatnonzero(ops["kind"] == OpKind.BRANCH).tolist():
-            ops["target"][position] = target = self.program.positions[operations[position].targets[0]]
-            is_polling = position in self.program.polling_branches
-            ops["impatience"][position] = POLLING_IMPATIENCE if is_polling else target <= position
+        for position, operation in enumerate(operations):
+            if operation.targets:
+                ops["target"][position] = earliest = min(map(self.program.positions.__getitem__, operation.targets))
+                is_polling = position in self.program.polling_branches
+                ops["impatience"][position] = POLLING_IMPATIENCE if is_polling else earliest <= position
         return ops
 
 

@@ -7,6 +7,7 @@ from mgsim.core.divergence import (
     PATIENCE,
     POLLING_IMPATIENCE,
     PathState,
+    all_meet_at,
     expect_join,
     forget_lanes,
     give_way,
@@ -74,12 +75,19 @@ def _branch(warp: Warp, op: Op, taken: int) -> int:
         return _go_on(warp, Status.CONTINUE)
     warp.pc = op.target
     outcome = Status.YIELD if op.impatience == POLLING_IMPATIENCE else Status.CONTINUE
-    if taken != warp.live:
-        warp.impatience += op.impatience
-        if warp.impatience > PATIENCE:
-            give_way(warp)
-            return _go_on(warp, outcome)
+    if _exhausts_patience(warp, op):
+        give_way(warp)
+        return _go_on(warp, outcome)
     return _go_on(warp, outcome) if warp.pc == warp.join_pc else outcome
+
+
+@compiled
+def _exhausts_patience(warp: Warp, op: Op) -> bool:
+    """Counts a turn of a loop against the lanes that it keeps waiting."""
+    if warp.active == warp.live:
+        return False
+    warp.impatience += op.impatience
+    return warp.impatience > PATIENCE
 
 
 @compiled
@@ -87,7 +95,8 @@ def _part(warp: Warp, op: Op, taken: int) -> None:
     """The side that has nothing to do before the join goes first; otherwise the earlier one does."""
     following = warp.pc + 1
     expect_join(warp, op.join)
-    if op.impatience:
+    # Lanes leave a loop. That is progress, but not to any that wait further out: an outer loop may be spinning.
+    if op.impatience and all_meet_at(warp, op.join):
         warp.impatience = 0
     if following != warp.join_pc and (op.target == warp.join_pc or op.target < following):
         park(warp, following, warp.active & ~taken, PathState.READY)
@@ -109,7 +118,7 @@ def _obey(warp: Warp, op: Op, mask: int, status: int) -> int:
         if mask == warp.live:
             warp.pc += 1
             return _arrive(warp)
-    if status == Status.RETRY:
+    if status == Status.RETRY or (status == Status.JUMP and _exhausts_patience(warp, op)):
         if op.kind == OpKind.CLUSTER_WAIT and is_cluster_deadlocked(warp):
             return _deadlock(warp)
         op.issued -= 1

@@ -75,6 +75,28 @@ def test_a_lock_taken_through_calls_branches_or_the_stack_changes_hands_soon(run
     assert ran.launch.warp_instructions < 10_000
 
 
+@pytest.mark.parametrize(
+    "pause",
+    [
+        'mov.u32 %r2, 0; AGAIN: .pragma "nounroll"; add.u32 %r2, %r2, 8; setp.lt.u32 %p1, %r2, %t; @%p1 bra AGAIN;',
+        """AGAIN: ld.volatile.global.u32 %r2, [%mem+8]; add.u32 %r1, %r2, 1;
+        atom.global.cas.b32 %r1, [%mem+8], %r2, %r1; setp.ne.u32 %p1, %r1, %r2; @%p1 bra AGAIN;""",
+    ],
+)
+def test_a_lock_changes_hands_though_lanes_keep_leaving_an_inner_loop(run, pause):
+    ran = run(f"""LOCK: atom.global.cas.b32 %r0, [%mem], 0, 1; setp.eq.u32 %p0, %r0, 0; @%p0 bra WON;
+        {pause} bra LOCK;
+        WON: atom.global.add.u32 %d, [%mem+4], 1; atom.global.exch.b32 %r0, [%mem], 0;""")
+    assert sorted(ran.results) == list(range(32))
+
+
+def test_a_loop_that_waits_by_an_indexed_branch_lets_its_siblings_run(run):
+    ran = run("""TARGETS: .branchtargets WAIT, SET; setp.eq.u32 %p0, %t, 31; @%p0 bra SET;
+        WAIT: ld.volatile.global.u32 %d, [%mem]; brx.idx %d, TARGETS;
+        SET: st.global.u32 [%mem], 1;""")
+    assert ran.results[:31] == [1] * 31
+
+
 def test_lanes_that_sleep_in_a_loop_soon_let_their_siblings_run(run):
     ran = run("""setp.eq.u32 %p0, %t, 31; @%p0 bra SET;
         WAIT: nanosleep.u32 100000; ld.global.u32 %d, [%mem]; setp.eq.u32 %p1, %d, 0; @%p1 bra WAIT;
