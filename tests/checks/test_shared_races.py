@@ -42,6 +42,7 @@ CASES = {
         "ld.shared.u32 %r1, [%s];|bar.sync 0;|setp.eq.u32 %p1, %t, 63; @%p1 st.shared.u32 [%s], 1;",
     ),
     "write after write": (32, f"{WRITE}|bar.sync 0;|st.shared.u32 [%r9], 0;"),
+    "atomics after one thread's reset": (0, "@%p3 st.shared.u32 [flag], 0;|bar.sync 0;|red.shared.add.u32 [flag], 1;"),
     "barrier with a vote": (32, f"{WRITE}|bar.red.or.pred %p1, 0, %p0;|{READ}"),
     "barrier in two branches": (
         32,

@@ -39,6 +39,9 @@ class Groups(Struct):
     times: Annotated[Array[u32], REMEMBERED_GROUPS]
 
 
+GROUPS_BYTES = TRACKS * Groups.sizeof()
+
+
 class Member(Struct):
     """A warp."""
 
@@ -103,9 +106,6 @@ def begin(clocks: Clocks) -> None:
         member = clocks.members[number]
         member.barrier = NO_BARRIER
         fill_bytes(address_of(member.groups), 0, GROUPS_BYTES)
-
-
-GROUPS_BYTES = TRACKS * Groups.sizeof()
 
 
 @compiled

@@ -23,6 +23,8 @@ class Cell(Struct):
     """Of many unordered readers, two are kept: the last, and one from another warp if there is one."""
 
     write: Annotated[Touch, INLINE]
+    update: Annotated[Touch, INLINE]
+    """The last atomic or flag since `write`. It must not hide that from other atomics, which race only with that."""
     read: Annotated[Touch, INLINE]
     other_read: Annotated[Touch, INLINE]
 
@@ -33,8 +35,11 @@ TOUCH_BYTES = Touch.sizeof()
 @compiled
 def rival_in(clocks: Clocks, cell: Cell, touch: Touch, is_same_value: bool) -> Touch:
     """An earlier access that races with this one, or null. Compilers let several threads store one value."""
-    if not is_same_value and _races(clocks, cell.write, touch):
-        return cell.write
+    if not is_same_value:
+        if _races(clocks, cell.update, touch):
+            return cell.update
+        if _races(clocks, cell.write, touch):
+            return cell.write
     if not _only_reads(touch):
         if _races(clocks, cell.read, touch):
             return cell.read
@@ -45,8 +50,12 @@ def rival_in(clocks: Clocks, cell: Cell, touch: Touch, is_same_value: bool) -> T
 
 @compiled
 def remember(clocks: Clocks, cell: Cell, touch: Touch) -> None:
-    if not _only_reads(touch):
+    if touch.use == Use.WRITE:
         assign(cell.write, touch)
+        cell.update.time = 0
+        return
+    if not _only_reads(touch):
+        assign(cell.update, touch)
         return
     last = cell.read
     is_other_warp = last.thread // WARP_SIZE != touch.thread // WARP_SIZE
