@@ -1,7 +1,7 @@
 """The execution core that all GPUs share.
 
 In Python: `memory`, a loaded `module`, its kernels decoded as an `executable`, the `launch` of one, its `faults`,
-and where its `stuck` warps are.
+where its `stuck` warps are, and the `places` that those messages name.
 Compiled: `execution` runs a warp's next operation, with `divergence`, `barriers`, `resolver` and `storage`;
 stores to remote memory wait in an `outbox`. `checks` holds the optional ones, for races and tolerated overruns.
 """

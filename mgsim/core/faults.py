@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from mgsim.core.memory import FIRST_ADDRESS, AddressSpace
+from mgsim.core.places import calls_of, source_of
 from mgsim.core.resolver import OFFSET_BITS, UNDERRUN_BYTES
 from mgsim.errors import KernelFault
 from mgsim.isa.state import RANK_SHIFT, WARP_SIZE, WINDOW_BYTES, Direction, Fault, FaultKind, Grid, Space, Warp
@@ -35,6 +36,8 @@ class Culprit(NamedTuple):
     block: tuple[int, ...]
     thread: int
     """Counted through the block in the order x, y, z."""
+    calls: Sequence[ptx.Instruction] = ()
+    """Those that it is in, if they are known."""
 
 
 class _Extent(NamedTuple):
@@ -45,8 +48,9 @@ class _Extent(NamedTuple):
     name: str
 
 
-def culprit_in(warp: Warp, lane: int) -> Culprit:
-    return Culprit(tuple(warp.block.index.numpy().tolist()), warp.index * WARP_SIZE + lane)
+def _culprit_in(spec: LaunchSpec, warp: Warp, lane: int, pc: int) -> Culprit:
+    calls = calls_of(spec.executable.program, warp, lane, pc, warp.depth)
+    return Culprit(tuple(warp.block.index.numpy().tolist()), warp.index * WARP_SIZE + lane, calls)
 
 
 def thread_name(spec: LaunchSpec, culprit: Culprit) -> str:
@@ -54,32 +58,21 @@ def thread_name(spec: LaunchSpec, culprit: Culprit) -> str:
     return f"block {culprit.block}, thread {(number % x, number // x % y, number // (x * y))}"
 
 
-def source_of(module: ptx.Module, instruction: ptx.Instruction) -> str:
-    """The line that it was compiled from, or nothing."""
-    source = instruction.source
-    return f"{module.source_files.get(source.file, 'its source')}:{source.line}" if source and source.line else ""
-
-
-def line_of(module: ptx.Module, instruction: ptx.Instruction) -> str:
-    source = source_of(module, instruction)
-    return f"{module.place(instruction.line)}" + (f" ({source})" if source else "")
-
-
 def fault_error(spec: LaunchSpec, warp: Warp, fault: Fault) -> KernelFault:
     kind = FaultKind(fault.kind)
     if kind in _PROBLEMS:
-        return access_error(spec, warp.block.grid, culprit_in(warp, fault.lane), warp.pc, fault)
+        return access_error(spec, warp.block.grid, _culprit_in(spec, warp, fault.lane, warp.pc), warp.pc, fault)
     return fault_in(spec, warp, fault.lane, warp.pc, _EVENTS[kind], kind.name.lower())
 
 
 def fault_in(spec: LaunchSpec, warp: Warp, lane: int, pc: int, event: str, kind: str) -> KernelFault:
-    return _error(spec, culprit_in(warp, lane), spec.executable.program.operations[pc].origin, event, kind)
+    return _error(spec, _culprit_in(spec, warp, lane, pc), spec.executable.program.operations[pc].origin, event, kind)
 
 
 def _error(spec: LaunchSpec, culprit: Culprit, origin: ptx.Instruction, event: str, kind: str) -> KernelFault:
     program = spec.executable.program
     message = f"kernel '{program.kernel.name}', {thread_name(spec, culprit)}: {event}"
-    if source := source_of(program.module, origin):
+    if source := source_of(program.module, origin, culprit.calls):
         message += f"; from {source}"
     return KernelFault(message, program.module.place(origin.line), kind)
 
@@ -154,7 +147,7 @@ def _among_allocations(memory: AddressSpace, address: int, nbytes: int) -> str:
     if address < FIRST_ADDRESS // 2:
         return f"it is far below all allocations, as from a null or truncated pointer; the nearest is {nearest}"
     state = ", which has been freed" if nearest.is_freed else ", which has no data" if nearest.data is None else ""
-    which = "nearest allocation," if nearest.distance_to(address) else "allocation"
+    which = "nearest allocation," if nearest.distance_to(address) else "allocation,"
     return _relation(_Extent(nearest.address, nearest.nbytes, f"the {which} {nearest}{state}"), address, nbytes)
 
 

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator
 
 from mgsim.core.barriers import is_deadlocked
 from mgsim.core.divergence import PathState
-from mgsim.core.faults import line_of
 from mgsim.core.launch import LaunchSpec
+from mgsim.core.places import calls_of, line_of
 from mgsim.errors import DeadlockError
-from mgsim.isa.state import Block, OpKind, Warp, WarpState
+from mgsim.isa.state import Block, OpKind, Path, Warp, WarpState
+from mgsim.native import lowest_bit
 
 
 def deadlock_error(spec: LaunchSpec, warp: Warp) -> DeadlockError:
@@ -19,17 +20,17 @@ def deadlock_error(spec: LaunchSpec, warp: Warp) -> DeadlockError:
     blocks = [block.cluster.blocks[rank] for rank in range(block.grid.blocks_per_cluster)]
     if is_deadlocked(block) or not warp.active:
         blocks = [block]
-    warps: dict[tuple[str, str, int], list[int]] = defaultdict(list)
+    warps: dict[tuple[str, str, str, int], list[int]] = defaultdict(list)
     for each in blocks:
         which = f" of block {_index(each)}" if len(blocks) > 1 else ""
         for member in _warps(each):
-            for what, pc in _waits(member):
-                warps[which, what, pc].append(member.index)
+            for what, pc, path in _waits(member):
+                warps[which, what, _line(spec, member, pc, path), pc].append(member.index)
     lines = [f"deadlock in kernel '{program.kernel.name}', block {_index(block)}"]
-    for (which, what, pc), numbers in warps.items():
+    for (which, what, where, _), numbers in warps.items():
         who = f"warp{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}{which}"
-        lines.append(f"{who}: {what} at {_line(spec, pc)}")
-    _, _, first_pc = next(iter(warps))
+        lines.append(f"{who}: {what} at {where}")
+    *_, first_pc = next(iter(warps))
     place = program.module.place(program.operations[first_pc].origin.line)
     return DeadlockError("\n  ".join(lines), dataclasses.replace(place, text=""))
 
@@ -39,9 +40,9 @@ def whereabouts(spec: LaunchSpec, blocks: Iterable[Block]) -> list[str]:
     counts: Counter[str] = Counter()
     for warp in (warp for block in blocks for warp in _warps(block)):
         if warp.state == WarpState.AT_BARRIER:
-            counts[f"at a barrier at {_line(spec, warp.arrival.pc)}"] += 1
+            counts[f"at a barrier at {_line(spec, warp, warp.arrival.pc)}"] += 1
         elif warp.state != WarpState.EXITED:
-            counts[f"at {_line(spec, warp.pc)}"] += 1
+            counts[f"at {_line(spec, warp, warp.pc)}"] += 1
     return [f"{count} warp{'s' * (count > 1)} {where}" for where, count in counts.most_common()]
 
 
@@ -53,23 +54,26 @@ def _warps(block: Block) -> Iterator[Warp]:
     return (block.warps[index] for index in range(block.grid.warps_per_block))
 
 
-def _line(spec: LaunchSpec, pc: int) -> str:
+def _line(spec: LaunchSpec, warp: Warp, pc: int, path: Path | None = None) -> str:
+    """Of the lanes of a path, or else of the active ones."""
     program = spec.executable.program
-    return line_of(program.module, program.operations[pc].origin)
+    lanes, depth = (path.lanes, path.depth) if path else (warp.active or warp.live, warp.depth)
+    calls = calls_of(program, warp, lowest_bit(lanes), pc, depth)
+    return line_of(program.module, program.operations[pc].origin, calls)
 
 
-def _waits(warp: Warp) -> Iterator[tuple[str, int]]:
+def _waits(warp: Warp) -> Iterator[tuple[str, int, Path | None]]:
     """What each part of a warp waits for, and at which operation."""
     if warp.state == WarpState.AT_BARRIER:
         barrier = warp.block.barriers[warp.arrival.barrier]
         arrived = f"{barrier.arrived_warps} of {barrier.expected_warps or warp.block.live_warps} warps have arrived"
-        yield f"waiting for barrier {warp.arrival.barrier} ({arrived})", warp.arrival.pc
+        yield f"waiting for barrier {warp.arrival.barrier} ({arrived})", warp.arrival.pc, None
     elif warp.state != WarpState.EXITED:
         if warp.active and warp.ops[warp.pc].kind == OpKind.CLUSTER_WAIT:
-            yield "waiting for the cluster's barrier", warp.pc
+            yield "waiting for the cluster's barrier", warp.pc, None
         for path in (warp.paths[index] for index in range(warp.path_count)):
             if path.state == PathState.GATHERING:
                 missing = path.awaited & warp.live & ~path.lanes
-                yield f"lanes {path.lanes:#010x} waiting for lanes {missing:#010x}", path.pc
+                yield f"lanes {path.lanes:#010x} waiting for lanes {missing:#010x}", path.pc, path
             elif path.state == PathState.AT_BARRIER:
-                yield f"lanes {path.lanes:#010x} waiting at a barrier for the warp's other lanes", path.pc - 1
+                yield f"lanes {path.lanes:#010x} waiting at a barrier for the warp's other lanes", path.pc - 1, path

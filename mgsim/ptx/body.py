@@ -33,8 +33,9 @@ from mgsim.ptx.source import NAME, STRING, Mistake, Source, check_limit, shifted
 from mgsim.ptx.variables import variables
 
 LOC = (
-    r"\.loc\s+(?P<file>\d{1,18})\s+(?P<line>\d{1,18})(?:\s+\d+)?"
-    r"(?:\s*,\s*function_name\s+[\w.$%]+(?:\s*\+\s*\d+)?)?(?:\s*,\s*inlined_at\s+\d+\s+\d+\s+\d+)?"
+    r"\.loc\s+(?P<file>\d{1,18})\s+(?P<line>\d{1,18})(?:\s+(?P<column>\d+))?"
+    r"(?:\s*,\s*function_name\s+[\w.$%]+(?:\s*\+\s*\d+)?)?"
+    r"(?:\s*,\s*inlined_at\s+(?P<outer_file>\d{1,18})\s+(?P<outer_line>\d{1,18})\s+(?P<outer_column>\d+))?"
 )
 _STATEMENT = re.compile(
     rf"""\s*+(?:
@@ -112,6 +113,7 @@ class BodyReader:
         self._postponed: list[tuple[Instruction, Scope, re.Match[str]]] = []
         self._tables: list[tuple[Scope, re.Match[str]]] = []
         self._module_names: dict[str, None] = {}
+        self._source_lines: dict[tuple[str, ...], SourceLine] = {}
         self._at_end = False
         self._registers = self._numbered = self._local_bytes = 0
         self._module_registers = Scope(None, self._late_name)
@@ -157,7 +159,7 @@ class BodyReader:
                 except (NotYetKnown, Mistake):
                     self._postponed.append((instruction, scope, match))
             elif kind == "loc":
-                source_line = SourceLine(int(match["file"]), int(match["line"]))
+                source_line = self._source_line(match)
             elif kind == "brace":
                 enclosing = Scope(scope, self._late_name) if match["brace"] == "{" else scope.parent
                 if enclosing is None:
@@ -171,6 +173,13 @@ class BodyReader:
                     self._declare(scope, grammar.parse_repeated_declaration(match[kind]), line, declares_parameters)
             else:
                 self._read_other(scope, match)
+
+    def _source_line(self, loc: re.Match[str]) -> SourceLine:
+        """`inlined_at` means the latest `.loc` of that place, which may have been inlined too."""
+        own, outer = loc.group("file", "line", "column"), loc.group("outer_file", "outer_line", "outer_column")
+        inlined_at = (self._source_lines.get(outer) or SourceLine(int(outer[0]), int(outer[1]))) if outer[0] else None
+        self._source_lines[own] = source_line = SourceLine(int(own[0]), int(own[1]), inlined_at)
+        return source_line
 
     def _read_other(self, scope: Scope, match: re.Match[str]) -> None:
         kind = match.lastgroup

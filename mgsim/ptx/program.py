@@ -200,6 +200,7 @@ class SourceLine:
 
     file: int
     line: int
+    inlined_at: SourceLine | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(slots=True, eq=False)

@@ -15,7 +15,8 @@ from mgsim.core.checks.shadow import Cell, Touch
 from mgsim.core.checks.sites import Role, Track, Use, narrowest_shared_access, sites_of
 from mgsim.core.checks.state import Overrun, Race, Shadow, Watch
 from mgsim.core.checks.watching import watched_handler
-from mgsim.core.faults import Culprit, access_error, line_of, shared_place, thread_name
+from mgsim.core.faults import Culprit, access_error, shared_place, thread_name
+from mgsim.core.places import line_of
 from mgsim.errors import Error, OutOfMemoryError
 from mgsim.isa.state import WARP_SIZE, Grid
 from mgsim.native import Array, address_of, reserve

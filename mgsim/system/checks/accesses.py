@@ -10,8 +10,8 @@ import numpy as np
 from mgsim.core.checks.footprint import spans_in
 from mgsim.core.checks.monitor import Monitor
 from mgsim.core.checks.sites import Use
-from mgsim.core.faults import line_of
 from mgsim.core.memory import HOST
+from mgsim.core.places import line_of
 from mgsim.lowering.linking import Program
 from mgsim.system.collectives.collective import Collective
 from mgsim.system.copies import LinkCopy, Side
