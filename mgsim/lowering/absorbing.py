@@ -46,21 +46,26 @@ def _halve_wide_operations(routine: Routine, writes: Counter[Register]) -> None:
     """A 64-bit value is two registers. A half that is only copied, or known to be 0, takes no instruction."""
     narrow: set[Source] = set()
     for operation in routine.operations():
-        opcode, sources = operation.form.opcode, operation.sources
-        if opcode in _WIDENINGS or (opcode in _WIDE_BIT_OPERATIONS and len(sources) == 2):
-            literal = literal_of(sources[-1])
-            has_narrow = any(source in narrow for source in sources) or (literal or 1 << WORD_BITS) >> WORD_BITS == 0
-            if opcode in _WIDENINGS:
-                is_narrow = True
-            elif opcode.startswith("sh"):
-                is_narrow = opcode in ("shr.u64", "shr.b64") and ((literal or 0) >= WORD_BITS or sources[0] in narrow)
-                if is_narrow or (literal or 0) >= WORD_BITS:
-                    operation.cost = FREE if literal == WORD_BITS and opcode != "shr.s64" else Cost(Work.ALU)
-            else:
-                is_narrow = has_narrow if opcode == "and.b64" else narrow.issuperset(sources)
-                if has_narrow:
-                    operation.cost = FREE if (opcode, literal) == ("and.b64", (1 << WORD_BITS) - 1) else Cost(Work.ALU)
-            narrow.update(result for result in operation.results if is_narrow and writes[result] == 1)
+        opcode = operation.form.opcode
+        can_halve = opcode in _WIDE_BIT_OPERATIONS and len(operation.sources) == 2
+        if opcode in _WIDENINGS or (can_halve and _halve(operation, narrow)):
+            narrow.update(result for result in operation.results if writes[result] == 1)
+
+
+def _halve(operation: Operation, narrow: set[Source]) -> bool:
+    """Lowers its cost if it can, and says whether its result's upper half is 0, as those of `narrow` are."""
+    opcode, (first, second) = operation.form.opcode, operation.sources
+    literal = literal_of(second)
+    if opcode.startswith("sh"):
+        crosses = (literal or 0) >= WORD_BITS
+        is_narrow = opcode in ("shr.u64", "shr.b64") and (crosses or first in narrow)
+        if is_narrow or crosses:
+            operation.cost = FREE if literal == WORD_BITS and opcode != "shr.s64" else Cost(Work.ALU)
+        return is_narrow
+    has_narrow = first in narrow or second in narrow or 0 < (literal or 0) < 1 << WORD_BITS
+    if has_narrow:
+        operation.cost = FREE if (opcode, literal) == ("and.b64", (1 << WORD_BITS) - 1) else Cost(Work.ALU)
+    return has_narrow if opcode == "and.b64" else first in narrow and second in narrow
 
 
 def _is_free(operation: Operation) -> bool:

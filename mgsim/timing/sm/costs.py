@@ -214,7 +214,7 @@ def _constant_moves(operation: Operation) -> int:
     if operation.cost.work == Work.FP64:
         return 2 * sum(bool((literal_of(source) or 0) & LOWER_HALF) for source in operation.sources)
     is_wide_sum = operation.cost.work == Work.MULTIPLY_64 and operation.form.mnemonic == "mad"
-    return 2 * (is_wide_sum and bool(literal_of(operation.sources[-1])))
+    return 2 * (is_wide_sum and any(map(literal_of, operation.sources[2:])))
 
 
 def _add_overheads(program: Program, timing: TimingConfig, ops: np.ndarray) -> None:
