@@ -16,6 +16,7 @@ from mgsim.ptx.names import demangle
 if TYPE_CHECKING:
     from mgsim.core.launch import LaunchSpec
 
+FAR_BYTES = 1 << 40
 _PROBLEMS = {
     FaultKind.OUT_OF_BOUNDS: "is out of bounds",
     FaultKind.MISALIGNED: "is misaligned",
@@ -146,6 +147,8 @@ def _among_allocations(memory: AddressSpace, address: int, nbytes: int) -> str:
         return "nothing is allocated"
     if address < FIRST_ADDRESS // 2:
         return f"it is far below all allocations, as from a null or truncated pointer; the nearest is {nearest}"
+    if nearest.distance_to(address) > FAR_BYTES:
+        return f"it is far above all allocations, as a pointer to the host's own memory is; the nearest is {nearest}"
     state = ", which has been freed" if nearest.is_freed else ", which has no data" if nearest.data is None else ""
     which = "nearest allocation," if nearest.distance_to(address) else "allocation,"
     return _relation(_Extent(nearest.address, nearest.nbytes, f"the {which} {nearest}{state}"), address, nbytes)

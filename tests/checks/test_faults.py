@@ -43,6 +43,12 @@ def test_an_overrun_names_everything_about_it(mode):
     assert error.kind == "out_of_bounds"
 
 
+def test_a_pointer_to_the_hosts_own_memory_is_recognised(mode):
+    gpu = machine(mode=mode).devices[0]
+    error = fault_of(COPY, gpu.stream(), 0x5555_0000_1000, gpu.zeros(1, np.uint32))
+    assert "as a pointer to the host's own memory is" in str(error)
+
+
 SPACES = {
     "global": ("", "mov.u64 %rd1, %x;", "bytes13"),
     "shared": (".shared .align 4 .b8 tile[13];", "mov.u64 %rd1, tile;", "tile (13 bytes)"),
