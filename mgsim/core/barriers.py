@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from mgsim.core.divergence import PathState
-from mgsim.isa.state import BARRIERS_PER_BLOCK, Barrier, Block, OpKind, Warp, WarpState
+from mgsim.isa.state import BARRIERS_PER_BLOCK, Barrier, Block, Warp, WarpState
 from mgsim.native import compiled, count_bits, lowest_bit
 
 
@@ -34,37 +33,6 @@ def leave(warp: Warp) -> None:
         for number in range(BARRIERS_PER_BLOCK):
             if block.barriers[number].waiting and _is_complete(block, block.barriers[number]):
                 _release(block, block.barriers[number])
-
-
-@compiled
-def is_deadlocked(block: Block) -> bool:
-    return block.waiting_warps == block.live_warps and block.live_warps > 0
-
-
-@compiled
-def is_cluster_deadlocked(waiter: Warp) -> bool:
-    """The warp has found the cluster's barrier incomplete. Whether no warp that could complete it can ever run."""
-    grid, blocks, arrivals = waiter.block.grid, waiter.block.cluster.blocks, waiter.cluster_arrivals
-    for rank in range(grid.blocks_per_cluster):
-        for index in range(grid.warps_per_block):
-            warp = blocks[rank].warps[index]
-            if warp.state == WarpState.EXITED or warp.state == WarpState.AT_BARRIER:
-                continue
-            if warp.cluster_arrivals < arrivals or not _only_waits_for_cluster(warp):
-                return False
-    return True
-
-
-@compiled
-def _only_waits_for_cluster(warp: Warp) -> bool:
-    if warp.state != WarpState.RUNNING or warp.ops[warp.pc].kind != OpKind.CLUSTER_WAIT:
-        return False
-    others = warp.live & ~warp.active
-    for index in range(warp.path_count):
-        path = warp.paths[index]
-        if path.state != PathState.READY or warp.ops[path.pc].kind == OpKind.CLUSTER_WAIT:
-            others &= ~path.lanes
-    return not others
 
 
 @compiled

@@ -8,6 +8,7 @@ import numpy as np
 
 from mgsim.core.constants import ConstantPool
 from mgsim.core.divergence import POLLING_IMPATIENCE
+from mgsim.core.endless_waits import endless_waits
 from mgsim.errors import LimitError, UnsupportedError
 from mgsim.isa.costs import Work
 from mgsim.isa.handlers import handler_addresses
@@ -94,6 +95,7 @@ class Executable:
         ops["guard"] = [registers[operation.guard or ALWAYS] for operation in operations]
         ops["guard_flip"] = [ALL_LANES if op.guard and op.guard_negated else 0 for op in operations]
         ops["kind"] = list(map(_kind_of, operations))
+        ops["kind"][endless_waits(self.program)] = OpKind.ENDLESS_WAIT
         ops["join"] = NO_JOIN
         ops["join"][list(self.program.joins)] = list(self.program.joins.values())
         for position, operation in enumerate(operations):

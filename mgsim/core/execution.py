@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from mgsim.core.barriers import arrive, is_cluster_deadlocked, is_deadlocked, leave
+from mgsim.core.barriers import arrive, leave
+from mgsim.core.deadlocks import is_cluster_deadlocked, is_deadlocked, suspend
 from mgsim.core.divergence import (
     PATIENCE,
     POLLING_IMPATIENCE,
@@ -130,6 +131,10 @@ def _obey(warp: Warp, op: Op, mask: int, status: int) -> int:
         return _go_on(warp, Status.CONTINUE)
     if status == Status.BARRIER or status == Status.GATHER:
         return _wait_for_lanes(warp, mask, status)
+    if op.kind == OpKind.ENDLESS_WAIT:
+        suspend(warp)
+        if is_cluster_deadlocked(warp):
+            return _deadlock(warp)
     if status == Status.SLEEP:  # whatever its loop looks like, it waits for something
         warp.impatience += POLLING_IMPATIENCE * (warp.active != warp.live and warp.impatience <= PATIENCE)
     if status == Status.REQUEST:

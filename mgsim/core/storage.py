@@ -57,6 +57,7 @@ def start_cluster(storage: Storage, grid: Grid, port: Port, number: int) -> Clus
     across, down = grid.shape[X] // grid.cluster_shape[X], grid.shape[Y] // grid.cluster_shape[Y]
     _unravel(cluster.index, number, across, down)
     cluster.live_blocks = grid.blocks_per_cluster
+    cluster.signals += 1  # so that no warp's suspense is left over
     for rank in range(grid.blocks_per_cluster):
         block = cluster.blocks[rank]
         _unravel(block.index, rank, grid.cluster_shape[X], grid.cluster_shape[Y])

@@ -6,11 +6,12 @@ import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from mgsim.core.barriers import is_deadlocked
+from mgsim.core.deadlocks import is_deadlocked, suspended_lanes
 from mgsim.core.divergence import PathState
 from mgsim.core.launch import LaunchSpec
 from mgsim.core.places import calls_of, line_of
 from mgsim.errors import DeadlockError
+from mgsim.isa.families.mbarrier import BYTES_SHIFT, MOST_ARRIVALS
 from mgsim.isa.state import Block, OpKind, Path, Warp, WarpState
 from mgsim.native import lowest_bit
 
@@ -62,6 +63,12 @@ def _line(spec: LaunchSpec, warp: Warp, pc: int, path: Path | None = None) -> st
     return line_of(program.module, program.operations[pc].origin, calls)
 
 
+def _lack(mbarrier: int) -> str:
+    arrivals, nbytes = mbarrier & MOST_ARRIVALS, mbarrier >> BYTES_SHIFT
+    copies = f", and expects {abs(nbytes)} {'more' if nbytes > 0 else 'fewer'} bytes than have come" if nbytes else ""
+    return f"it lacks {arrivals} arrival{'s' * (arrivals != 1)}{copies}"
+
+
 def _waits(warp: Warp) -> Iterator[tuple[str, int, Path | None]]:
     """What each part of a warp waits for, and at which operation."""
     if warp.state == WarpState.AT_BARRIER:
@@ -69,6 +76,9 @@ def _waits(warp: Warp) -> Iterator[tuple[str, int, Path | None]]:
         arrived = f"{barrier.arrived_warps} of {barrier.expected_warps or warp.block.live_warps} warps have arrived"
         yield f"waiting for barrier {warp.arrival.barrier} ({arrived})", warp.arrival.pc, None
     elif warp.state != WarpState.EXITED:
+        if lanes := suspended_lanes(warp):
+            who = "" if lanes == warp.live else f"lanes {lanes:#010x} "
+            yield f"{who}waiting for an mbarrier ({_lack(warp.refusal.barrier)})", warp.suspense.pc, None
         if warp.active and warp.ops[warp.pc].kind == OpKind.CLUSTER_WAIT:
             yield "waiting for the cluster's barrier", warp.pc, None
         for path in (warp.paths[index] for index in range(warp.path_count)):

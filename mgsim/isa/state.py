@@ -88,6 +88,7 @@ class OpKind(IntEnum):
     BRANCH = 1
     EXIT = 2  # for every lane that comes to it
     CLUSTER_WAIT = 3  # likewise
+    ENDLESS_WAIT = 4  # for an mbarrier, by lanes that can do nothing else until it succeeds
 
 
 class Region(Struct):
@@ -173,6 +174,8 @@ class Cluster(Struct):
     index: Annotated[Array[u32], 3]
     live_blocks: i32
     next_free: Cluster
+    signals: i64
+    """Counts the changes to its mbarriers."""
 
 
 class Barrier(Struct):
@@ -211,6 +214,23 @@ class Arrival(Struct):
     threads: i32
     """This and `true_votes` are the barrier's totals, once it has let the warp go."""
     true_votes: i32
+
+
+class Refusal(Struct):
+    """A warp's last wait for an mbarrier that failed."""
+
+    lanes: u32
+    barrier: i64
+    """The bits that the first of them found."""
+
+
+class Suspense(Struct):
+    """Lanes that can do nothing until an mbarrier changes."""
+
+    lanes: u32
+    pc: i32
+    signals: i64
+    """The cluster's count when they last looked."""
 
 
 class Path(Struct):
@@ -265,6 +285,8 @@ class Warp(LineStruct):
     joins: Annotated[Array[Join], WARP_SIZE]
     paths: Annotated[Array[Path], WARP_SIZE]
     exchange: Annotated[Array[i64], WARP_SIZE]
+    refusal: Annotated[Refusal, INLINE]
+    suspense: Annotated[Suspense, INLINE]
 
 
 class Access(LineStruct):

@@ -49,12 +49,63 @@ def test_a_cluster_barrier_that_a_warp_never_reaches_is_a_deadlock(mode):
     ]
 
 
+GATE = ".shared .b64 gate;"
+OPEN = "setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [gate], {}; bar.sync 0;"
+TRY = "mbarrier.try_wait.parity.shared.b64 %p2, [gate], 0;"
+
+
+@pytest.mark.parametrize(
+    "retry",
+    [
+        "@!%p2 bra again;",
+        "@%p2 bra done; bra again;",
+        """selp.b32 %r1, 1, 0, %p2; setp.ne.s32 %p3, %r1, 0; @%p3 bra done;
+        mov.u32 %r2, %globaltimer_lo; setp.lt.u32 %p3, %r2, 9000; @%p3 bra again; nanosleep.u32 %r2; bra again;""",
+    ],
+)
+def test_an_mbarrier_that_nobody_can_complete_is_a_deadlock(mode, retry):
+    body = f"""{OPEN.format(65)} setp.lt.u32 %p1, %t, 32; @%p1 bra done; mbarrier.arrive.shared.b64 _, [gate];
+        again: {TRY} // spin
+        {retry}
+        done: bar.sync 0; // barrier"""
+    snippet = Snippet(body, GATE)
+    assert deadlock_of(snippet, mode, block=96) == [
+        f"warp 0: waiting for barrier 0 (1 of 3 warps have arrived) at {snippet.line('barrier')}",
+        f"warps 1, 2: waiting for an mbarrier (it lacks 1 arrival) at {snippet.line('spin')}",
+    ]
+
+
+def test_an_mbarrier_that_expects_too_many_bytes_is_a_deadlock(mode):
+    body = f"""{OPEN.format(1)} @%p0 mbarrier.arrive.expect_tx.shared.b64 _, [gate], 48;
+        @%p0 mbarrier.complete_tx.shared.b64 [gate], 32; @%p0 exit;
+        again: {TRY} @!%p2 bra again;"""
+    (line,) = deadlock_of(Snippet(body, GATE), mode, block=32)
+    assert "(it lacks 0 arrivals, and expects 16 more bytes than have come)" in line
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        f"mov.u32 %r1, 0; again: {TRY} @%p2 exit; add.u32 %r1, %r1, 1; setp.lt.u32 %p3, %r1, 50; @%p3 bra again;",
+        f"again: {TRY} @%p2 exit; @%p0 mbarrier.arrive.shared.b64 _, [gate]; bra again;",
+        f"@%p0 bra late; again: {TRY} @!%p2 bra again; exit; late: mbarrier.arrive.shared.b64 _, [gate], 9;",
+        """mov.u32 %r1, 1; again: xor.b32 %r1, %r1, 1;
+        mbarrier.try_wait.parity.shared.b64 %p2, [gate], %r1; @!%p2 bra again;""",
+    ],
+    ids=["gives up", "arrives meanwhile", "a sibling arrives", "asks something else"],
+)
+def test_a_wait_for_an_mbarrier_that_can_end_is_no_deadlock(mode, wait):
+    launch = Snippet(OPEN.format(9) + wait, GATE).launch(machine(mode=mode).devices[0].stream(), grid=300, block=64)
+    launch.synchronize()
+    assert launch.blocks_done == 300
+
+
 @pytest.mark.parametrize("limit", ["max_time_ns=200000", "max_warp_instructions=20000"])
-def test_limits_stop_an_endless_mbarrier_wait_and_show_the_warps(mode, limit):
+def test_limits_stop_an_endless_poll_and_show_the_warps(mode, limit):
     snippet = Snippet(
         """setp.eq.u32 %p1, %t, 0; @%p1 mbarrier.init.shared.b64 [gate], 1; bar.sync 0;
         setp.lt.u32 %p1, %t, 32; @%p1 bra done;
-        again: mbarrier.try_wait.parity.shared.b64 %p2, [gate], 0; @!%p2 bra again; // spin
+        again: ld.volatile.shared.u64 %rd1, [gate]; setp.ne.u64 %p2, %rd1, 0; @%p2 bra again; // spin
         done: bar.sync 0; // barrier""",
         ".shared .b64 gate;",
     )

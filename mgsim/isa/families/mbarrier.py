@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mgsim.isa.access import SPACES, locate
-from mgsim.isa.context import Context
+from mgsim.isa.context import Context, first_lane
 from mgsim.isa.costs import Work
 from mgsim.isa.families.memory import SHARED
 from mgsim.isa.registry import Effect, instruction
@@ -70,6 +70,7 @@ def signal(
         state.pending = select(is_complete, state.expected, state.pending)
         state.phase ^= is_complete.to(S64)
         ctx.store(pointers[lane], state.bits())
+    ctx.block.cluster.signals += 1
     return found.load_lanes()
 
 
@@ -85,6 +86,7 @@ def init(ctx: Context, address: Value, count: Value) -> None:
     arrivals, zero = count.to(S64), ctx.constant(S64, 0)
     cells = locate(ctx, SPACES[ctx["SPACE"]], address, U64.nbytes, Direction.STORE)
     cells.store([State(arrivals, arrivals, zero, zero).bits()])
+    ctx.block.cluster.signals += 1
 
 
 @instruction("mbarrier.inval.SPACE?.b64", "[address]", SPACE=OWN_SHARED, **_ORDERED)
@@ -141,5 +143,8 @@ _WAIT: dict[str, Any] = _ORDERED | {
 def wait(ctx: Context, address: Value, awaited: Value, limit: Value | None) -> Value:
     (bits,) = locate(ctx, SPACES[ctx["SPACE"]], address, U64.nbytes, Direction.LOAD).load(U64)
     done = State.of(bits).phase != (awaited.to(S64) & 1 if ctx.has("parity") else State.of(awaited).phase)
-    ctx.status = select(~done.to_mask() & ctx.mask != 0, Status.YIELD, Status.CONTINUE, U64)
+    refused = ~done.to_mask() & ctx.mask
+    with ctx.when(refused != 0):
+        ctx.warp.refusal.lanes, ctx.warp.refusal.barrier = refused, bits.lane(first_lane(refused))
+    ctx.status = select(refused != 0, Status.YIELD, Status.CONTINUE, U64)
     return done

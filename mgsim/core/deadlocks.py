@@ -1,0 +1,67 @@
+"""Tells when the warps of a block or a cluster can never go on. `stuck` then says why."""
+
+from __future__ import annotations
+
+from mgsim.core.divergence import PathState
+from mgsim.isa.state import Block, OpKind, Warp, WarpState
+from mgsim.native import compiled
+
+NOT_AWAITED = 1 << 62
+
+
+@compiled
+def is_deadlocked(block: Block) -> bool:
+    return block.waiting_warps == block.live_warps and block.live_warps > 0
+
+
+@compiled
+def suspend(warp: Warp) -> None:
+    """Its endless wait for an mbarrier has just failed."""
+    suspense = warp.suspense
+    suspense.lanes = suspended_lanes(warp) | warp.refusal.lanes
+    suspense.pc, suspense.signals = warp.pc, warp.block.cluster.signals
+
+
+@compiled
+def suspended_lanes(warp: Warp) -> int:
+    return warp.suspense.lanes if warp.suspense.signals == warp.block.cluster.signals else 0
+
+
+@compiled
+def is_cluster_deadlocked(waiter: Warp) -> bool:
+    """Only a cluster's own threads can complete its barrier, or change its mbarriers."""
+    grid, blocks = waiter.block.grid, waiter.block.cluster.blocks
+    fewest_arrivals, fewest_awaited = waiter.cluster_arrivals, NOT_AWAITED
+    for rank in range(grid.blocks_per_cluster):
+        for index in range(grid.warps_per_block):
+            warp = blocks[rank].warps[index]
+            if warp.state == WarpState.EXITED:
+                continue
+            fewest_arrivals = min(fewest_arrivals, warp.cluster_arrivals)
+            if warp.state == WarpState.AT_BARRIER:
+                continue
+            at_cluster_barrier = _lanes_waiting_for_cluster(warp)
+            if warp.state != WarpState.RUNNING or warp.live & ~(at_cluster_barrier | _blocked_lanes(warp)):
+                return False
+            if at_cluster_barrier:
+                fewest_awaited = min(fewest_awaited, warp.cluster_arrivals)
+    return fewest_arrivals < fewest_awaited
+
+
+@compiled
+def _lanes_waiting_for_cluster(warp: Warp) -> int:
+    lanes = warp.active if warp.ops[warp.pc].kind == OpKind.CLUSTER_WAIT else 0
+    for index in range(warp.path_count):
+        path = warp.paths[index]
+        if path.state == PathState.READY and warp.ops[path.pc].kind == OpKind.CLUSTER_WAIT:
+            lanes |= path.lanes
+    return lanes
+
+
+@compiled
+def _blocked_lanes(warp: Warp) -> int:
+    """Those that wait for an mbarrier, or for others of the warp."""
+    lanes = suspended_lanes(warp)
+    for index in range(warp.path_count):
+        lanes |= warp.paths[index].lanes if warp.paths[index].state != PathState.READY else 0
+    return lanes

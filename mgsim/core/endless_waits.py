@@ -1,0 +1,83 @@
+"""Finds the waits for an mbarrier after whose failure a thread can do nothing but try again.
+
+Each way on from the wait is followed, knowing only that it failed. A loop with a time-out, or one that does other work,
+reaches some operation that matters, and is not endless.
+"""
+
+from __future__ import annotations
+
+import functools
+
+from mgsim.isa.operations import Operation
+from mgsim.isa.registry import Effect
+from mgsim.lowering.linking import Program
+from mgsim.lowering.routine import literal_of
+from mgsim.ptx.program import Register
+
+MOST_STATES = 1000
+_IDLE_OPCODES = ("nanosleep", "mgsim.branch", "mgsim.nothing", "mgsim.tally", "mgsim.continues")
+Known = dict[Register, int]
+
+
+@functools.lru_cache(maxsize=64)
+def endless_waits(program: Program) -> list[int]:
+    waits = (pc for pc, operation in enumerate(program.operations) if _is_wait(operation))
+    return [pc for pc in waits if _is_endless(program, pc)]
+
+
+def _is_wait(operation: Operation) -> bool:
+    return operation.form.mnemonic == "mbarrier" and operation.form.effect is Effect.POLL
+
+
+def _is_endless(program: Program, start: int) -> bool:
+    wait = program.operations[start]
+    pending = [(start + 1, dict.fromkeys(wait.results, 0))]
+    seen = set[object]()
+    while pending and len(seen) < MOST_STATES:
+        pc, known = pending.pop()
+        if (state := (pc, frozenset(known.items()))) in seen:
+            continue
+        seen.add(state)
+        operation = program.operations[pc]
+        guard = known.get(operation.guard) if operation.guard else not operation.guard_negated
+        if guard is None or bool(guard) == operation.guard_negated:
+            pending.append((pc + 1, known))
+        if guard is None or bool(guard) != operation.guard_negated:
+            if not _changes_nothing(operation, wait):
+                return False
+            following = program.positions[operation.targets[0]] if operation.targets else pc + 1
+            pending.append((following, _after(operation, known)))
+    return not pending
+
+
+def _changes_nothing(operation: Operation, wait: Operation) -> bool:
+    """For other threads, or in what the wait asks."""
+    form = operation.form
+    if _is_wait(operation):
+        return (form.opcode, operation.sources, operation.offsets) == (wait.form.opcode, wait.sources, wait.offsets)
+    is_idle = form.effect in (Effect.PURE, Effect.COPY) or form.reads_time or form.opcode.startswith(_IDLE_OPCODES)
+    return is_idle and set(operation.results).isdisjoint(wait.sources)
+
+
+def _after(operation: Operation, known: Known) -> Known:
+    after = {register: value for register, value in known.items() if register not in operation.results}
+    if len(operation.results) == 1 and (value := _result_of(operation, known)) is not None:
+        after[operation.results[0]] = value
+    return after
+
+
+def _result_of(operation: Operation, known: Known) -> int | None:
+    """Of the operations by which compilers pass a wait's outcome on."""
+    if _is_wait(operation):
+        return 0
+    if any(atom.negated or atom.kind == "sink" for shape in operation.form.shapes.values() for atom in shape.atoms):
+        return None
+    values = [known.get(source) if isinstance(source, Register) else literal_of(source) for source in operation.sources]
+    match operation.form.opcode.split("."), values:
+        case ["selp", _], [if_true, if_false, int(condition)]:
+            return if_true if condition else if_false
+        case ["setp", "eq" | "ne" as order, "b32" | "u32" | "s32"], [int(a), int(b)]:
+            return (a == b) == (order == "eq")
+        case ["not", "pred"], [int(a)]:
+            return not a
+    return None
