@@ -123,7 +123,12 @@ class Engine:
             return []
         if gpu.port.call_count:
             self._take_requests(gpu.port)
-        return [grid for grid in tuple(self._resident) if self._has_news(grid)]
+        news = [grid for grid in tuple(self._resident) if self._has_news(grid)]
+        if gpu.host_model and (error := self._model.take_error()):
+            for grid in [grid for grid in self._resident if grid.profile]:
+                self.kill(grid, error, gpu.reached)
+                news.append(grid)
+        return news
 
     def _take_requests(self, port: Port) -> None:
         grids = {address_of(grid.running.grid): (grid, grid.running) for grid in self._resident if grid.running}

@@ -9,12 +9,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+import numpy as np
+
 from mgsim.config.plugins import import_named
 from mgsim.config.timing import PolicyConfig
 from mgsim.errors import ConfigError
 from mgsim.native import Array, Entry, Struct, i64, u16
 
 MOST_WARPS_PER_SCHEDULER = 32
+MOST_REFUSED_CYCLES = 100_000
 BYPASS = -1
 MISS = -1
 
@@ -23,7 +26,10 @@ class Warps(Struct):
     """One scheduler's warps. Each has a position, and a bit at that position in each mask."""
 
     ready: i64
-    """Those that can issue now; never 0. A scheduler that returns any other position leaves the cycle unused."""
+    """Those that can issue now; never 0. A scheduler that returns any other position leaves the cycle unused.
+
+    If it does that for MOST_REFUSED_CYCLES in a row, the launch fails.
+    """
     resident: i64
     awaiting_memory: i64
     """Those whose next instruction needs a load from global or local memory that has not returned."""
@@ -33,13 +39,16 @@ class Warps(Struct):
 
 
 class Lookup(Struct):
-    """One access to a cache. The policy returns the way to use, or on a miss BYPASS."""
+    """One access to a cache. On a miss, the policy returns the way to replace, or BYPASS.
+
+    Any number that is no way counts as BYPASS. On a hit, the answer is not used.
+    """
 
     hit_way: i64
     """Or MISS."""
     ways: i64
     ranks: Array[i64]
-    """The policy's own word for each way of this set; 0 at first."""
+    """The policy's own word for each way of this set; 0 at first. It outlasts the emptying of an L1."""
     recency: Array[u16]
     """Likewise, but narrow and much quicker to reach. `mgsim.timing.memory.recency` keeps an order of use in it."""
     serial: i64
@@ -49,6 +58,7 @@ class Lookup(Struct):
     is_streaming: i64
     """Whether the data is unlikely to be used again: an upload, `ld.cs`, or an `evict_first` hint."""
     ptx_line: i64
+    """0, as is `stream`, when the L2 is told of a copy or a memset."""
     stream: i64
     cycle: i64
 
@@ -88,8 +98,39 @@ def find_policy(config: PolicyConfig, key: str, own: Mapping[str, Policy], sees:
     except (ImportError, AttributeError, ValueError) as error:
         choices = ", ".join(own)
         raise ConfigError(f"{key}.name must be one of {choices}, or a policy that can be imported: {error}") from None
-    if not isinstance(found, Policy) or found.decide.parameter_types()[1:] != [sees]:
-        raise ConfigError(f"{key}.name: {config.name} must be a @policy function of its state and {sees.__name__}")
-    for name in config.parameters.keys() - found.parameters.keys():
-        raise ConfigError(f"{key}.parameters.{name}: {config.name} takes {', '.join(found.parameters) or 'none'}")
+    if config.name not in own:
+        _check_code(found, f"{key}.name: {config.name}", sees)
+    for name, value in config.parameters.items():
+        if name not in found.parameters:
+            raise ConfigError(f"{key}.parameters.{name}: {config.name} takes {', '.join(found.parameters) or 'none'}")
+        _check_fits(value, found.state_type.dtype()[name], f"{key}.parameters.{name}")
     return found
+
+
+def _check_code(found: object, subject: str, sees: type[Struct]) -> None:
+    """Compiles it too, so that a mistake is reported before anything runs."""
+    if not isinstance(found, Policy) or not _takes_state_and(found.decide, sees):
+        signature = f"(state: a Struct, {sees.__name__.lower()}: {sees.__name__})"
+        raise ConfigError(f"{subject} must be a @policy() function of its state and {sees.__name__}: {signature}")
+    for name in sorted({*found.parameters, *found.counters} - found.state_type.fields().keys()):
+        raise ConfigError(f"{subject} names '{name}', which is no field of {found.state_type.__name__}")
+    for name, default in found.parameters.items():
+        _check_fits(default, found.state_type.dtype()[name], f"{subject}: the default of '{name}'")
+    try:
+        _ = found.decide.address
+    except Exception as error:  # noqa: BLE001 - Numba's own errors, and its assertions
+        rules = "It must return an integer on every path, and call only functions marked @compiled"
+        raise ConfigError(f"{subject} does not compile. {rules}.\n{error}") from None
+
+
+def _takes_state_and(decide: Entry, sees: type[Struct]) -> bool:
+    try:
+        state, seen = decide.parameter_types()
+    except (KeyError, NameError, ValueError):  # an annotation is missing or unknown, or there are not two
+        return False
+    return seen is sees and isinstance(state, type) and issubclass(state, Struct)
+
+
+def _check_fits(value: float, field: np.dtype, subject: str) -> None:
+    if field.kind in "iu" and not (np.iinfo(field).min <= value <= np.iinfo(field).max and value == int(value)):
+        raise ConfigError(f"{subject} must be a whole number that fits in {field}, not {value}")

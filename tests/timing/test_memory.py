@@ -118,3 +118,11 @@ def test_each_constant_address_takes_a_turn(bench):
         return bench.cycles(Loop(body, setup, declarations=".const .align 4 .b8 table[256];"))
 
     assert cycles(4) - cycles(0) == pytest.approx(31 * bench.timing.load_store.constant_replay_cycles, rel=0.05)
+
+
+def test_a_bank_opens_rows_no_faster_than_it_can_open_and_close_them(bench_with):
+    def cycles(t_rc_ns):
+        bench = bench_with("dram.channels=1", "dram.banks=1", "dram.page_policy=closed", f"dram.t_rc_ns={t_rc_ns}")
+        return bench.launch(Pattern("ld.global", 64 * KB, 16).loop(1), 1, 1, 512).cycles
+
+    assert cycles(0) == cycles(28) < cycles(45)

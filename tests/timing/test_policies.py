@@ -128,3 +128,66 @@ def test_a_wrong_policy_is_refused_by_its_key(bench_with, override, message):
 def test_impossible_hardware_is_refused_by_its_key(override):
     with pytest.raises(ConfigError, match=re.escape("gpu.timing." + override.partition("=")[0])):
         mgsim.Simulator(overrides=[f"gpu.timing.{override}"])
+
+
+FAULTY = """
+from mgsim.native import Struct, i64
+from mgsim.timing.policies import Lookup, Warps, policy
+
+class State(Struct):
+    streaming: i64
+    lines: i64
+
+@policy()
+def mask_for_position(state: State, warps: Warps) -> int: return warps.ready
+@policy(counters=["picks"])
+def unknown_counter(state: State, warps: Warps) -> int: return 0
+@policy(lines=0.5)
+def fractional_default(state: State, warps: Warps) -> int: return 0
+@policy()
+def unannotated(state, warps): return 0
+@policy()
+def misspelt(state: State, warps: Warps) -> int: return warps.redy
+
+@policy(counters=["streaming"])
+def watcher(state: State, lookup: Lookup) -> int:
+    state.streaming += lookup.is_streaming
+    return 0
+"""
+
+
+@pytest.fixture
+def faulty_policies(tmp_path, monkeypatch):
+    (tmp_path / "faulty.py").write_text(FAULTY)
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("unknown_counter", "'picks', which is no field of State"),
+        ("fractional_default", "default of 'lines' must be a whole number"),
+        ("unannotated", "function of its state and Warps"),
+        ("misspelt", "(?s)does not compile.*redy"),
+    ],
+)
+def test_a_mistake_in_a_policys_code_is_refused_at_once(bench_with, faulty_policies, name, message):
+    with pytest.raises(ConfigError, match=message):
+        bench_with(f"warp_scheduler.name=faulty.{name}")
+
+
+def test_a_parameter_is_not_rounded_to_fit_its_field(bench_with):
+    with pytest.raises(ConfigError, match="second_chances must be a whole number"):
+        bench_with("+l1.policy.parameters.second_chances=0.5")
+
+
+def test_a_scheduler_that_never_picks_a_ready_warp_fails_the_launch(bench_with, faulty_policies):
+    bench = bench_with("warp_scheduler.name=faulty.mask_for_position")
+    for _ in range(2):
+        with pytest.raises(ConfigError, match="mask_for_position chose no ready warp"):
+            bench.launch(BUSY, 1, 1, 32)
+
+
+def test_a_streaming_access_is_marked_with_1(bench_with, faulty_policies):
+    bench = bench_with("l1.policy.name=faulty.watcher")
+    assert bench.launch(Pattern("ld.global.cs", 4 * KB, 16).loop(1), 1, 1, 32).statistics["l1_policy_streaming"] == 32

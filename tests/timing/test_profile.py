@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
-from microbenchmarks.bench import MB, Loop
+from microbenchmarks.bench import MB, Bench, Loop
 from microbenchmarks.patterns import Pattern
+
+import mgsim
 
 SOURCE_LINES = """
 .version 8.0
@@ -65,3 +67,47 @@ def test_a_load_costs_at_the_line_that_uses_it(bench):
         3,
     )
     assert fourth["share_pct"] > 85
+
+
+def test_lanes_that_skip_a_short_branch_do_none_of_its_flops(bench):
+    body = "@%p0 bra SKIP; fma.rn.f32 %sum, %sum, %sum, %sum; SKIP:"
+    assert bench.launch(Loop(body, "setp.ge.u32 %p0, %lane, 8;"), 10, 1, 32).statistics["fp32_flops"] == 10 * 8 * 2
+
+
+def statistics_of(bench, body, blocks, threads, data):
+    source = f"""
+    .version 8.0
+    .target sm_80
+    .address_size 64
+    .visible .entry probe(.param .u64 data) {{
+    .reg .b32 %r; .reg .b64 %at; .reg .pred %p;
+    ld.param.u64 %at, [data]; mov.u32 %r, %tid.x; {body} ret; }}"""
+    launch = bench.stream.launch(bench.kernel(source), blocks, threads, args=(data,))
+    bench.stream.synchronize()
+    return launch.statistics
+
+
+def test_an_exit_that_parts_the_lanes_is_among_the_branches(bench):
+    statistics = statistics_of(bench, "setp.lt.u32 %p, %r, 8; @%p exit; st.u32 [%at], %r;", 1, 64, bench.arena)
+    assert (statistics["branches"], statistics["divergent_branches"]) == (2, 1)
+
+
+def test_atomics_on_one_word_are_limited_by_its_slice(bench):
+    statistics = statistics_of(bench, "red.global.add.f32 [%at], 1.0;", 8, 1024, bench.arena)
+    assert statistics["limiting_resource"] == "l2_slice"
+    assert statistics["l2_throughput_pct"] < 5
+
+
+def test_stores_to_the_host_are_limited_by_the_link(tmp_path):
+    sim = mgsim.Simulator(overrides=["gpu.num_sms=2"])
+    bench, pinned = Bench(sim, tmp_path, 2, 90), sim.pinned_empty(1024, np.uint32)
+    statistics = statistics_of(bench, "mad.wide.u32 %at, %r, 4, %at; st.global.u32 [%at], %r;", 256, 1024, pinned)
+    assert statistics["limiting_resource"] == "link"
+
+
+def test_many_empty_blocks_are_limited_by_their_launch():
+    sim = mgsim.Simulator()
+    kernel = sim.devices[0].load_image(".version 8.0 .target sm_80 .address_size 64 .entry k() { ret; }", "k.ptx")
+    launch = sim.devices[0].stream().launch(kernel.kernel("k"), 20000, 32)
+    sim.synchronize()
+    assert launch.statistics["limiting_resource"] == "block_launch"

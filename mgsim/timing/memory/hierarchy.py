@@ -27,6 +27,8 @@ from mgsim.timing.policies import Lookup, find_policy
 
 SMS_SIDE_BY_SIDE = 2
 WORD = 8
+UPLOAD_WAYS = 4
+"""Only the end of an upload is put into the L2: as much as one of so many ways holds."""
 
 
 @Entry
@@ -83,12 +85,13 @@ class MemorySystem:
     def absorb(self, writes: Reversible[tuple[int, int, bool]]) -> None:
         """Copies and memsets, as start, end and whether SMs made them. Only the last bytes can stay."""
         config, recent = self._config, []
-        room = {True: config.l2.size_bytes, False: config.l2.size_bytes // min(config.l2.ways, 4)}
+        room = {True: config.l2.size_bytes, False: config.l2.size_bytes // min(config.l2.ways, UPLOAD_WAYS)}
         for start, end, by_sms in reversed(writes):
             start = max(start, end - room[by_sms])
             room[by_sms] -= end - start
             if start < end:
                 recent.append((start // config.line_bytes, -(-end // config.line_bytes), by_sms))
+        self.request.lookup.ptx_line = self.request.lookup.stream = 0
         for first_line, end_line, by_sms in reversed(recent):
             _deposit(self.l2, self.request, Piece(), first_line, end_line, by_sms)
 
@@ -117,6 +120,7 @@ class MemorySystem:
         cycle, slices = self._gpu.clock_mhz / config.clock_mhz, l2.Slice.array(config.slices)
         self._fill_caches(slices.numpy()["cache"], config, "l2", config.size_bytes // config.slices)
         slices.numpy()["partition"] = np.arange(config.slices) * config.partitions // config.slices
+        slices.numpy()["index"] = np.arange(config.slices)
         built = l2.L2(
             slices=slices,
             slice_count=config.slices,
@@ -156,6 +160,7 @@ class MemorySystem:
         dram.slowdown, dram.write_batch = 1.0, config.write_batch
         for name in ("latency", "t_rcd", "t_rp", "t_rc", "t_rrd", "t_rfc", "t_refi", "turnaround", "queueing"):
             setattr(dram, name, ns * getattr(config, f"{name}_ns"))
+        dram.t_rc = max(dram.t_rc, dram.t_rcd + dram.t_rp)  # a bank's cycle includes opening a row and closing it
 
     def _build_units(self, index: int) -> Array[LoadStoreUnit]:
         gpu, timing, config, crossbar = self._gpu, self._config, self._config.load_store, self._config.crossbar

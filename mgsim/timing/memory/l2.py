@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from mgsim.native import INLINE, Array, Struct, compiled, count_bits, f64, i64
+from mgsim.native import INLINE, Array, Struct, compiled, count_bits, f64, i32, i64
 from mgsim.timing.memory import dram
 from mgsim.timing.memory.cache import (
     Cache,
@@ -33,11 +33,15 @@ from mgsim.timing.memory.queues import Server, serve
 from mgsim.timing.memory.request import COMPARE_AND_SWAP, FLOAT_ATOMIC, RETURNS_VALUE, Request
 from mgsim.timing.policies import BYPASS, MISS
 
+SLICE_STRIDE = 131
+"""Makes one number of a slice and an SM, from which the distance between them is drawn."""
+
 
 class Slice(Struct):
     cache: Annotated[Cache, INLINE]
     port: Annotated[Server, INLINE]
-    partition: i64
+    index: i32
+    partition: i32
     last_atomic_line: i64
 
 
@@ -87,7 +91,7 @@ def look_ahead(l2: L2, piece: Piece) -> None:
 
 @compiled
 def _take_turn(slice: Slice, request: Request, at: float, cycles: float) -> float:
-    request.traffic.l2_cycles += cycles
+    request.traffic.slice_cycles[slice.index] += cycles
     return serve(slice.port, at, cycles, request.quantum_start)
 
 
@@ -143,7 +147,7 @@ def _read_far(l2: L2, request: Request, home: Slice, set: int, line: int, sector
 def read(l2: L2, request: Request, sm: int, piece: Piece, sectors: int, at: float) -> float:
     line, home, near, set = piece.line, piece.home, piece.near, piece.l2_set
     slice, cycles = l2.slices[near], _read_cycles(l2, sectors)
-    distance = scatter(near * 131 + sm, 2 * l2.latency_spread + 1) - l2.latency_spread
+    distance = scatter(near * SLICE_STRIDE + sm, 2 * l2.latency_spread + 1) - l2.latency_spread
     request.lookup.is_write = 0
     held, ready = _place(l2, slice.cache, request, set, line, at)
     if held:

@@ -173,10 +173,12 @@ def _remote(unit: LoadStoreUnit, request: Request, access: Access, at: float) ->
         at = _cross(link.writes, request, admit(unit.l1.stores, at), nbytes)
         occupy(unit.l1.stores, at)
         traffic.link_write_bytes += nbytes
+        traffic.link_write_cycles += nbytes * link.writes.cycles_per_byte
         traffic.written_by = max(traffic.written_by, at + link.round_trip / 2)
     if access.direction != Direction.STORE:
         at = _cross(link.reads, request, at, nbytes)
         traffic.link_read_bytes += nbytes
+        traffic.link_read_cycles += nbytes * link.reads.cycles_per_byte
     return at + link.round_trip + unit.l1.timing.round_trip
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from mgsim.native import INLINE, Struct, f64, i64
+from mgsim.native import INLINE, Array, Struct, f64, i64
 from mgsim.timing.policies import Lookup
 
 # What an instruction's qualifiers say about its accesses.
@@ -45,8 +45,11 @@ class Traffic(Struct):
     link_write_bytes: i64
     texture_cycles: f64
     port_cycles: f64
-    l2_cycles: f64
+    slice_cycles: Array[f64]
+    """For each slice of the L2."""
     dram_cycles: f64
+    link_read_cycles: f64
+    link_write_cycles: f64
     written_by: f64
     """When the last of its stores and reductions is done."""
 

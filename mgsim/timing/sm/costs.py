@@ -21,7 +21,16 @@ from mgsim.native.structs import CACHE_LINE_BYTES
 from mgsim.timing.memory import request
 from mgsim.timing.sm.convergence import convergence_points
 from mgsim.timing.sm.debugging import serialize
-from mgsim.timing.sm.state import INLINE_READS, LOOKAHEAD_LINES, MOST_GROUPS, TICKS, Kind, Stall, TimedOp
+from mgsim.timing.sm.state import (
+    CODE_LINE_NUMBERS,
+    INLINE_READS,
+    LOOKAHEAD_LINES,
+    MOST_GROUPS,
+    TICKS,
+    Kind,
+    Stall,
+    TimedOp,
+)
 
 INSTRUCTION_BYTES = 16
 PROLOGUE_LOADS = 2
@@ -64,6 +73,8 @@ class KernelCosts:
     lookahead: np.ndarray
     units: np.ndarray
     """Each operation's class, by its key under `gpu.timing.units`."""
+    is_branch: np.ndarray
+    """An exit under a guard is one too."""
 
     @functools.cached_property
     def distinct_units(self) -> tuple[list[str], np.ndarray]:
@@ -265,5 +276,6 @@ def cost_kernel(program: Program, timing: TimingConfig) -> KernelCosts:
     (serialize if program.debug_instructions else _add_overheads)(program, timing, ops)
     ops["arithmetic_run"] = _arithmetic_runs(operations, ops)
     code_offsets = (np.cumsum(ops["cost"]["issue"]) - ops["cost"]["issue"]) * INSTRUCTION_BYTES // TICKS
-    ops["code_line"] = code_offsets // timing.instruction_cache.line_bytes % 255
-    return KernelCosts(ops, np.array(further, np.int32), code_offsets, _lookahead(program), np.array(units))
+    ops["code_line"] = code_offsets // timing.instruction_cache.line_bytes % CODE_LINE_NUMBERS
+    is_branch = np.isin(units, BRANCHES) | [op.cost.work == Work.EXIT and op.guard is not None for op in operations]
+    return KernelCosts(ops, np.array(further, np.int32), code_offsets, _lookahead(program), np.array(units), is_branch)

@@ -20,7 +20,7 @@ from mgsim.sizes import round_up
 from mgsim.timing.memory.cache_policies import CACHE_POLICIES
 from mgsim.timing.memory.fetch import FetchedLine
 from mgsim.timing.memory.hierarchy import WORD, MemorySystem, Shares, set_fetch_timing
-from mgsim.timing.policies import Lookup, Warps, find_policy
+from mgsim.timing.policies import MOST_REFUSED_CYCLES, Lookup, Warps, find_policy
 from mgsim.timing.sm.costs import UNITS, KernelCosts, cost_kernel, ticks_of
 from mgsim.timing.sm.profile import Profile
 from mgsim.timing.sm.state import Core, Launch, Model, Scheduler, Seat
@@ -85,6 +85,16 @@ class SmModel:
             frame_bytes=round_up(WARP_SIZE * running.grid.local_bytes, self._gpu.timing.line_bytes),
         )
         return Profile(self._gpu, running, occupancy, costs, launch, ops, self.policy_counters)
+
+    def take_error(self) -> ConfigError | None:
+        """Why the timed grids can never end, if that has been found since the last call."""
+        if not self.state.is_refused:
+            return None
+        self.state.is_refused = False
+        return ConfigError(
+            f"gpu.timing.warp_scheduler.name: {self._gpu.timing.warp_scheduler.name} chose no ready warp for "
+            f"{MOST_REFUSED_CYCLES} cycles in a row; it must return the position of a bit that is set in warps.ready"
+        )
 
     def policy_counters(self) -> dict[str, int]:
         own = self._policy.totals(self._policy_states)

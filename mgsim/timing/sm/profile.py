@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from typing import TypedDict
@@ -14,10 +15,12 @@ from mgsim.config.timing import PIPES
 from mgsim.core.launch import RunningGrid
 from mgsim.isa.state import WARP_SIZE
 from mgsim.lowering.linking import Program
+from mgsim.native import Array
 from mgsim.ptx import program as ptx
 from mgsim.ptx.occupancy import Occupancy
+from mgsim.timing.admission import cycles_in
 from mgsim.timing.memory.request import Traffic
-from mgsim.timing.sm.costs import BRANCHES, KernelCosts
+from mgsim.timing.sm.costs import KernelCosts
 from mgsim.timing.sm.state import TICKS, Kind, Launch, Stall
 
 SATURATED_PERCENT = 60
@@ -35,6 +38,9 @@ MIX = {
     "cross_lane": "shuffle vote warp_reduce match",
     "control": "branch call recursive_call indirect_call indirect_branch exit barrier",
 }
+FLOPS = {"add": 1, "sub": 1, "mul": 1, "fma": 2, "mad": 2}
+PRECISIONS = {"f32": "fp32", "f64": "fp64", **dict.fromkeys(("f16", "f16x2", "bf16", "bf16x2"), "half")}
+PRODUCTS_PER_PASS = {"tensor": 1024, "tensor_async": 1024, "tensor_fp64": 256}
 COUNTS = (
     "global_requests", "local_requests", "shared_requests", "shared_wavefronts", "shared_bank_conflicts",
     "constant_requests", "constant_misses", "l1_wavefronts", "l1_sectors", "l2_sectors", "l2_far_sectors",
@@ -63,15 +69,23 @@ def ratio(part: float, whole: float) -> float:
 
 @functools.lru_cache(maxsize=64)
 def _flops_per_thread(program: Program) -> dict[str, np.ndarray]:
-    """Of each operation, for a roofline. A fused multiply-add counts twice."""
+    """For each thread at each operation. They are the PTX's, since lowering runs short branches in every lane."""
     flops = {name: np.zeros(len(program.operations)) for name in ("fp32", "fp64", "half", "tensor")}
-    for index, operation in enumerate(program.operations):
-        form, work, count = operation.form, operation.cost.work, operation.cost.count
-        if work in flops and form.mnemonic in ("add", "sub", "mul", "fma", "mad"):
-            flops[work][index] = (1 + (form.mnemonic in ("fma", "mad"))) * (1 + form.opcode.endswith("x2"))
-        elif work in ("tensor", "tensor_async", "tensor_fp64"):
-            flops["tensor"][index] = 2 * count * (256 if work == "tensor_fp64" else 1024) / WARP_SIZE
+    for span in program.spans:
+        for instruction in span.instructions:
+            mnemonic, *modifiers = instruction.opcode.split(".")
+            for type in PRECISIONS.keys() & modifiers if mnemonic in FLOPS else ():
+                flops[PRECISIONS[type]][span.first] += FLOPS[mnemonic] * (2 if type.endswith("x2") else 1)
+    for position, operation in enumerate(program.operations):
+        products = operation.cost.count * PRODUCTS_PER_PASS.get(operation.cost.work, 0)
+        flops["tensor"][position] = FLOPS["fma"] * products / WARP_SIZE
     return flops
+
+
+def _limiting_resource(throughputs: dict[str, float]) -> str:
+    """The busiest slice is never less busy than the whole L2, so it is named only when nothing else explains."""
+    busiest = max((name for name in throughputs if name != "l2_slice"), key=throughputs.__getitem__)
+    return next((name for name in (busiest, "l2_slice") if throughputs[name] >= SATURATED_PERCENT), "latency")
 
 
 class Profile:
@@ -87,6 +101,9 @@ class Profile:
     ) -> None:
         self.launch, self._gpu, self._occupancy, self._costs = launch, gpu, occupancy, costs
         self._program, self._timed_ops = running.spec.executable.program, timed_ops
+        self._slice_cycles = np.zeros(gpu.timing.l2.slices)
+        launch.traffic.slice_cycles = Array.over(self._slice_cycles)
+        self._blocks = math.prod(running.spec.grid)
         self._ops: np.ndarray | dict[str, np.ndarray] = running.ops
         self._policy_counters, self._policy_counts = policy_counters, policy_counters()
 
@@ -100,9 +117,8 @@ class Profile:
         slots = self._ops["issued"] * self._costs.ops["cost"]["issue"] / TICKS
         instructions, active = round(slots.sum()), max(launch.sm_cycles, 0)
         throughputs = self._throughputs(cycles, instructions)
-        busiest = max(throughputs, key=throughputs.__getitem__)
         threads = self._ops["threads"] @ self._costs.ops["cost"]["issue"] / TICKS
-        branches = int(self._ops["issued"][np.isin(self._costs.units, BRANCHES)].sum())
+        branches = int(self._ops["issued"][self._costs.is_branch].sum())
         return {
             "machine_instructions": instructions,
             "sm_active_cycles": round(active / gpu.num_sms),
@@ -113,7 +129,7 @@ class Profile:
             "active_threads_per_warp": ratio(threads, instructions),
             "branches": branches,
             "divergent_branches": launch.divergent_branches,
-            "limiting_resource": busiest if throughputs[busiest] >= SATURATED_PERCENT else "latency",
+            "limiting_resource": _limiting_resource(throughputs),
             **{f"{name}_throughput_pct": share for name, share in throughputs.items()},
             **self._stalls(instructions),
             **self._mix(slots),
@@ -130,14 +146,18 @@ class Profile:
         busy = np.bincount(ops["pipe"], self._ops["issued"] * ops["cost"]["interval"] / TICKS, len(PIPES))
         wavefronts = traffic.l1_wavefronts + traffic.shared_wavefronts + self.launch.lsu_wavefronts
         returning = traffic.crossbar_read_sectors * gpu.timing.sector_bytes / gpu.timing.crossbar.read_bytes_per_cycle
+        link_cycles = max(traffic.link_read_cycles, traffic.link_write_cycles)
         return {
             "issue": percent(instructions, slots),
             **{pipe: percent(busy[index], slots) for index, pipe in enumerate(PIPES) if pipe not in ("none", "lsu")},
-            "l1": percent(wavefronts, sm_cycles),
+            "l1": percent(wavefronts * gpu.timing.load_store.wavefront_cycles, sm_cycles),
             "texture": percent(traffic.texture_cycles, sm_cycles),
             "crossbar": percent(max(traffic.port_cycles, returning), sm_cycles),
-            "l2": percent(traffic.l2_cycles, cycles * gpu.timing.l2.slices),
+            "l2": percent(self._slice_cycles.mean(), cycles),
+            "l2_slice": percent(self._slice_cycles.max(), cycles),
             "dram": percent(traffic.dram_cycles * gpu.timing.dram.efficiency, cycles * gpu.timing.dram.channels),
+            "link": percent(min(link_cycles, cycles), cycles),
+            "block_launch": percent(min(self._blocks * cycles_in(gpu, gpu.system.block_interval_ns), cycles), cycles),
         }
 
     def _stalls(self, instructions: int) -> dict[str, float]:

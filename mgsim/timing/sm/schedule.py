@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mgsim.native import GROUP, Entry, at_most_bits, call, compiled, inlined, lowest_bit, tail, view
-from mgsim.timing.policies import MOST_WARPS_PER_SCHEDULER
+from mgsim.timing.policies import MOST_REFUSED_CYCLES, MOST_WARPS_PER_SCHEDULER
 from mgsim.timing.sm.issue import issue
 from mgsim.timing.sm.prefetching import hand_over, prefetch_some
 from mgsim.timing.sm.residence import forget_evicted, resume_served, seat_block
@@ -95,4 +95,16 @@ def _take_turn(gpu: Gpu, model: Model, sm: Sm, core: Core, scheduler: Scheduler,
         scheduler.next_ready = model.quantum_start + least_of_warps(ready_in, warps.resident)
         scheduler.issue_free = max(scheduler.issue_free, now + (ready != 0) << TICK_SHIFT)
         gpu.budget -= 1
+        if ready:
+            _note_refusal(gpu, model, scheduler, now)
     scheduler.wake = max(scheduler.issue_free >> TICK_SHIFT, scheduler.next_ready)
+
+
+@compiled
+def _note_refusal(gpu: Gpu, model: Model, scheduler: Scheduler, now: int) -> None:
+    if now != scheduler.refusing_until:
+        scheduler.refusing_since = now
+    scheduler.refusing_until = now + 1
+    if now - scheduler.refusing_since >= MOST_REFUSED_CYCLES:
+        scheduler.refusing_since = now
+        model.is_refused = gpu.needs_attention = True

@@ -23,6 +23,7 @@ STALL_MASK = TICKS - 1
 INLINE_READS = 4
 MOST_GROUPS = 16
 LOOKAHEAD_LINES = 63
+CODE_LINE_NUMBERS = 255
 SIGNALS = 256
 LATER = 0xFFFF
 
@@ -171,6 +172,9 @@ class Scheduler(LineStruct):
     pipes_free: Annotated[Array[i64], len(PIPES)]
     ready_at: Annotated[Array[i64], MOST_WARPS_PER_SCHEDULER]
     """For each warp, when it can issue; or NEVER if that is not known yet."""
+    refusing_since: i64
+    refusing_until: i64
+    """The latest run of cycles in which its policy chose none of the ready warps."""
 
 
 class Core(LineStruct):
@@ -221,3 +225,5 @@ class Model(Struct):
     service_cycles: i64
     narrow_divide: Annotated[Cost, INLINE]
     instructions: Annotated[FetchTiming, INLINE]
+    is_refused: i64
+    """Whether a scheduler's policy has chosen no ready warp for too long."""

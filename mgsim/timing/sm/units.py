@@ -25,6 +25,8 @@ from mgsim.timing.sm.state import (
 )
 
 MBARRIER_SHIFT = 3
+SIGNAL_STRIDE = 37
+"""Between the signals of an SM's blocks, whose mbarriers have the same addresses."""
 
 
 class WideRegister(Struct):
@@ -57,14 +59,14 @@ def _is_on_chip(access: Access) -> bool:
 def _signal_of(seat: Seat, port: Port) -> int:
     """An mbarrier is the last thing that its instruction touches."""
     access = port.accesses[port.access_count - 1]
-    return (access.addresses[lowest_bit(access.lanes)] >> MBARRIER_SHIFT) + 37 * seat.tenant & SIGNALS - 1
+    return (access.addresses[lowest_bit(access.lanes)] >> MBARRIER_SHIFT) + SIGNAL_STRIDE * seat.tenant & SIGNALS - 1
 
 
 @compiled
 def access_memory(model: Model, core: Core, seat: Seat, op: TimedOp, now: int) -> tuple[int, int]:
     port, request, launch, unit = seat.warp.port, model.request, seat.launch, core.unit
     is_copy = op.kind == Kind.COPY or op.kind == Kind.COPY_AND_SIGNAL
-    request.traffic, request.flags, request.lookup.is_streaming = launch.traffic, op.flags, op.flags & STREAMING
+    request.traffic, request.flags, request.lookup.is_streaming = launch.traffic, op.flags, op.flags & STREAMING != 0
     request.lookup.ptx_line, request.lookup.stream, request.lookup.cycle = op.ptx_line, launch.stream, now
     result, unit.accepted_at = (now << TICK_SHIFT) + op.cost.latency, now
     if op.flags & TEXTURE:
