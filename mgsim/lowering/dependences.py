@@ -79,6 +79,7 @@ class _MemoryOrder:
         self.operations, self.is_converged = operations, is_converged
         self.wall = self.fence = self.collective = -1
         self.since_fence: list[int] = []
+        self.signal, self.products = -1, list[int]()
         self.stores: dict[str, list[int]] = defaultdict(list)
         self.loads: dict[str, list[int]] = defaultdict(list)
 
@@ -93,7 +94,18 @@ class _MemoryOrder:
         else:
             before = [self.fence, *self._accesses_before(position, role, spaces)]
             self.since_fence.append(position)
-        return [earlier for earlier in before if earlier >= 0]
+        return [earlier for earlier in (*before, *self._around_locks(position, role)) if earlier >= 0]
+
+    def _around_locks(self, position: int, role: Role) -> list[int]:
+        """A product waits for the whole warp, so it must not be moved to where a lane holds a lock."""
+        mnemonic = self.operations[position].form.mnemonic
+        if not self.is_converged and role is Role.NONE and mnemonic in ("mma", "wmma", "movmatrix"):
+            self.products.append(position)
+            return [self.signal]
+        if role is Role.FENCE and mnemonic in ("atom", "red", "st"):
+            before, self.signal, self.products = self.products, position, []
+            return before
+        return []
 
     def _accesses_before(self, position: int, role: Role, spaces: frozenset[str]) -> list[int]:
         if role is Role.COLLECTIVE:

@@ -53,14 +53,14 @@ def _loops_of(routine: Routine, polling: set[BasicBlock]) -> Iterator[BasicBlock
 
     def chosen_in(loop: set[BasicBlock]) -> set[Register]:
         """A poll's outcome can also pass into a register by which side of a branch writes it."""
-        branches = [block for block in loop if _guard_of(block) in perhaps and joins.get(block) in loop]
+        branches = [block for block in loop if _branches_on(block, perhaps) and joins.get(block) in loop]
         sides = {side for block in branches for side in _reachable(flow, block, loop - {joins[block]}) - {block}}
         written = _results(operation for block in sides for operation in block.operations)
         return _derived([operation for block in loop for operation in block.operations], written)
 
     def leaves_on_poll(loop: set[BasicBlock]) -> bool:
         polled = surely if polling.isdisjoint(loop) else perhaps | chosen_in(loop)
-        return any(_guard_of(block) in polled for block in loop if not loop.issuperset(flow[block]))
+        return any(_branches_on(block, polled) for block in loop if not loop.issuperset(flow[block]))
 
     positions, backwards = {block: position for position, block in enumerate(blocks)}, flow.reverse()
     for last, first in flow.edges:
@@ -74,8 +74,11 @@ def _reachable(flow: nx.DiGraph, start: BasicBlock, through: set[BasicBlock]) ->
     return {start, *nx.descendants(flow.subgraph({start, *through}), start)}
 
 
-def _guard_of(block: BasicBlock) -> Register | None:
-    return block.operations[-1].guard if block.operations else None
+def _branches_on(block: BasicBlock, registers: set[Register]) -> bool:
+    if not block.operations:
+        return False
+    last = block.operations[-1]
+    return last.guard in registers or (bool(last.targets) and not registers.isdisjoint(last.sources))
 
 
 def _results(operations: Iterable[Operation]) -> set[Register]:

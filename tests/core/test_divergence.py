@@ -95,6 +95,17 @@ def test_a_loop_that_waits_by_an_indexed_branch_lets_its_siblings_run(run):
         WAIT: ld.volatile.global.u32 %d, [%mem]; brx.idx %d, TARGETS;
         SET: st.global.u32 [%mem], 1;""")
     assert ran.results[:31] == [1] * 31
+    assert ran.launch.warp_instructions < 1000
+
+
+def test_a_matrix_product_is_not_moved_to_where_a_lane_holds_a_lock(run):
+    ran = run("""{ .reg .f32 %sum<4>; .reg .b32 %ones; mov.b32 %ones, 0x3C003C00; mov.f32 %sum0, 0.0;
+        LOCK: atom.global.cas.b32 %r0, [%mem], 0, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra LOCK;
+        membar.gl; atom.global.exch.b32 %r0, [%mem], 0;
+        mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32
+            {%sum0, %sum1, %sum2, %sum3}, {%ones, %ones}, {%ones}, {%sum0, %sum0, %sum0, %sum0};
+        cvt.rni.u32.f32 %d, %sum3; }""")
+    assert ran.results == [8] * 32
 
 
 def test_lanes_that_sleep_in_a_loop_soon_let_their_siblings_run(run):
