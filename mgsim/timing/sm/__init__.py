@@ -2,4 +2,5 @@
 
 `model` is what the engine holds. `schedule` is the compiled loop over cycles, `issue` times one operation from the
 table that `costs` makes of a kernel, and `residence` seats and releases warps. `profile` explains a launch.
+The table starts from `classes`, to which `overheads` adds what ptxas would, or `debugging` for a debug build.
 """

@@ -21,7 +21,8 @@ from mgsim.timing.memory.cache_policies import CACHE_POLICIES
 from mgsim.timing.memory.fetch import FetchedLine
 from mgsim.timing.memory.hierarchy import WORD, MemorySystem, Shares, set_fetch_timing
 from mgsim.timing.policies import MOST_REFUSED_CYCLES, Lookup, Warps, find_policy
-from mgsim.timing.sm.costs import UNITS, KernelCosts, cost_kernel, ticks_of
+from mgsim.timing.sm.classes import UNITS, ticks_of
+from mgsim.timing.sm.costs import KernelCosts, cost_kernel
 from mgsim.timing.sm.profile import Profile
 from mgsim.timing.sm.state import Core, Launch, Model, Scheduler, Seat
 from mgsim.timing.state import NEVER

@@ -1,0 +1,132 @@
+"""An operation's class of machine work, what that costs, and what else its issue involves."""
+
+from __future__ import annotations
+
+import functools
+import re
+
+import numpy as np
+
+from mgsim.config.timing import TimingConfig
+from mgsim.errors import ConfigError
+from mgsim.isa.costs import Work
+from mgsim.isa.operations import Constant, Operation
+from mgsim.isa.registry import Effect
+from mgsim.lowering.linking import Program
+from mgsim.timing.memory import request
+from mgsim.timing.sm.state import (
+    MOST_GROUPS,
+    TICKS,
+    Kind,
+    Stall,
+)
+
+WGMMA_ROWS = 64
+WGMMA_LINES_PER_WAVEFRONT = 16
+LONGEST_OPERATION_CYCLES = 10**8
+"""Its ticks must fit in 32 bits."""
+BRANCHES = ("branch", "call", "recursive_call", "indirect_call", "indirect_branch")
+UNITS = frozenset(
+    (*Work, "add", "multiply_high", "divide_32_signed", "divide_64_narrow", "converge", "parameter", *BRANCHES)
+)
+"""The keys of `gpu.timing.units`: the classes of work, and those that are told apart here within them."""
+_KINDS = {
+    Work.FREE: Kind.FREE,
+    Work.MEMORY: Kind.MEMORY,
+    Work.TEXTURE: Kind.MEMORY,
+    Work.DIVIDE_64: Kind.DIVIDE_64,
+    Work.ASYNC_COPY: Kind.COPY,
+    Work.ASYNC_COMMIT: Kind.COPY_COMMIT,
+    Work.ASYNC_WAIT: Kind.COPY_WAIT,
+    Work.TENSOR_ASYNC: Kind.PRODUCT,
+    Work.TENSOR_COMMIT: Kind.PRODUCT_COMMIT,
+    Work.TENSOR_WAIT: Kind.PRODUCT_WAIT,
+}
+WAITS = (Work.ASYNC_WAIT, Work.TENSOR_WAIT)
+PRODUCTS = ("tensor", "tensor_fp64", "tensor_async")
+_PASSES_IN_AN_INSTRUCTION = {"tensor": 2, "tensor_fp64": 1}
+_NOT_IN_L1 = frozenset(("cg", "cv", "volatile", "mmio", "bulk", "L1::no_allocate"))
+_STREAMING = frozenset(("cs", "lu", "L1::evict_first", "L2::evict_first"))
+
+
+def _unit_of(operation: Operation) -> str:
+    work = operation.cost.work
+    if work == Work.MULTIPLY_WIDE and operation.form.has("hi"):
+        return "multiply_high"
+    if work == Work.DIVIDE_32 and operation.form.type().is_signed:
+        return "divide_32_signed"
+    if operation.form.opcode == "mgsim.call":
+        return "call"
+    if operation.form.opcode in ("mgsim.return", "mgsim.jump"):
+        return "indirect_branch"
+    return "add" if work == Work.ALU and operation.form.mnemonic in ("add", "sub", "addc", "subc") else work.value
+
+
+def units_of(program: Program) -> list[str]:
+    """Lanes that call different functions go in turn, and each turn costs as much, so it is charged as they return."""
+    special = dict.fromkeys(program.recursive_calls, "recursive_call")
+    special |= dict.fromkeys(program.indirect_returns, "indirect_call")
+    return [special.get(position) or _unit_of(operation) for position, operation in enumerate(program.operations)]
+
+
+def ticks_of(timing: TimingConfig, name: str, count: float) -> tuple[int, int, int, int]:
+    """A `Cost` for `count` operations of a class, which follow each other through the pipe."""
+    unit = timing.units[name]
+    interval = unit.interval_cycles / timing.pipes.get(unit.pipe, 1)
+    slots, latency = unit.instructions * count, unit.latency_cycles + max(count - 1, 0) * interval
+    if name in PRODUCTS:
+        slots = unit.instructions * max(count / _PASSES_IN_AN_INSTRUCTION.get(name, count), 1)
+        latency = unit.latency_cycles + count * interval
+    if max(latency, count * interval) > LONGEST_OPERATION_CYCLES:
+        raise ConfigError(f"gpu.timing.units.{name} makes an instruction last over {LONGEST_OPERATION_CYCLES} cycles")
+    cause = Stall.SHORT_SCOREBOARD if unit.pipe in ("xu", "lsu") else Stall.WAIT
+    hold = round(latency if unit.blocking or unit.pipe == "none" else slots) * TICKS
+    hold += Stall.BRANCH_RESOLVING if name in BRANCHES else Stall.WAIT
+    return round(slots * TICKS), round(count * interval * TICKS), round(latency) * TICKS + cause, hold
+
+
+@functools.cache
+def _request_flags(opcode: str) -> int:
+    words = opcode.split(".")
+    is_ordered = bool({"relaxed", "acquire", "release"} & {*words}) and "cta" not in words
+    flags = request.SKIPS_L1 if is_ordered or _NOT_IN_L1 & {*words} else 0
+    flags |= request.STREAMING if _STREAMING & {*words} else 0
+    flags |= request.TEXTURE if words[0] in ("tex", "tld4", "txq") else 0
+    if words[0] in ("atom", "red"):
+        flags |= request.FLOAT_ATOMIC if "add" in words and "f" in words[-1] else 0
+        flags |= request.COMPARE_AND_SWAP if "cas" in words else 0
+    return flags
+
+
+def _operand_wavefronts(operation: Operation) -> int:
+    """A warp's quarter of what wgmma reads from shared memory: 32 bytes for each column of B and each row of A."""
+    columns = int(re.split("[nk]", operation.form["SHAPE"])[1])
+    return -(-(columns + WGMMA_ROWS * ("a_descriptor" in operation.form.shapes)) // WGMMA_LINES_PER_WAVEFRONT)
+
+
+def flags_of(operation: Operation, is_read: bool) -> int:
+    if operation.cost.work in WAITS:
+        return min(int(operation.cost.count), MOST_GROUPS - 1)
+    if operation.cost.work == Work.TENSOR_ASYNC:
+        return min(_operand_wavefronts(operation), np.iinfo(np.uint8).max)
+    flags, words = _request_flags(operation.form.opcode), operation.form.opcode.split(".")
+    if words[0] in ("atom", "red"):
+        operand = operation.sources[-1]
+        flags |= request.RETURNS_VALUE if is_read else 0
+        is_count = "add" in words and type(operand) is Constant and operand.value == 1 and operand.base is None
+        flags |= request.COUNTS_LANES if is_count and not is_read else 0
+    return flags
+
+
+def kind_of(operation: Operation, timing: TimingConfig) -> Kind:
+    work, opcode = operation.cost.work, operation.form.opcode
+    if work == Work.FREE and operation.form.effect in (Effect.PURE, Effect.COPY):
+        return Kind.ABSORBED
+    if work == Work.FENCE:
+        scope = opcode.rpartition(".")[2]
+        return Kind.SYSTEM_FENCE if scope == "sys" else Kind.GPU_FENCE if scope in ("gl", "gpu") else Kind.BLOCK_FENCE
+    if work in (Work.MEMORY, Work.ASYNC_COPY) and "mbarrier" in opcode:
+        if opcode.startswith("cp."):
+            return Kind.COPY_AND_SIGNAL
+        return Kind.AWAIT_SIGNAL if "_wait" in opcode else Kind.MEMORY
+    return _KINDS.get(work, Kind.SHUFFLE if timing.units[_unit_of(operation)].pipe == "lsu" else Kind.PLAIN)

@@ -1,0 +1,44 @@
+"""Speed only. What the timed loop may run ahead of its turn, and which registers the host should fetch for it."""
+
+from __future__ import annotations
+
+import functools
+import operator
+
+import numpy as np
+
+from mgsim.isa.operations import Operation, storage_of
+from mgsim.isa.registry import Effect
+from mgsim.lowering.linking import Program
+from mgsim.lowering.packing import lanes_bytes
+from mgsim.native.structs import CACHE_LINE_BYTES
+from mgsim.timing.sm.classes import PRODUCTS
+from mgsim.timing.sm.state import (
+    LOOKAHEAD_LINES,
+    Kind,
+)
+
+LOOKAHEAD_OPERATIONS = 16
+
+
+def arithmetic_runs(operations: list[Operation], ops: np.ndarray) -> list[int]:
+    runs = [0]
+    for operation, kind in zip(reversed(operations), ops["kind"][::-1].tolist(), strict=True):
+        is_pure = operation.form.effect in (Effect.PURE, Effect.COPY) and operation.cost.work not in PRODUCTS
+        is_plain = is_pure and kind in (Kind.PLAIN, Kind.ABSORBED, Kind.FREE)
+        runs.append(min(runs[-1] + 1, np.iinfo(np.uint8).max) if is_plain else 0)
+    return runs[:0:-1]
+
+
+def lookahead(program: Program) -> np.ndarray:
+    lines = {
+        register: (1 << -(-lanes_bytes(storage_of(register)) // CACHE_LINE_BYTES)) - 1 << offset // CACHE_LINE_BYTES
+        for register, offset in program.registers.offsets.items()
+    }
+    masks, known = [], (1 << LOOKAHEAD_LINES) - 1
+    for operation in program.operations:
+        masks.append(
+            functools.reduce(operator.or_, (lines[r] for r in (*operation.reads(), *operation.results)), 1) & known
+        )
+    padded = np.array(masks + [0] * (LOOKAHEAD_OPERATIONS - 1), np.int64)
+    return np.bitwise_or.reduce(np.lib.stride_tricks.sliding_window_view(padded, LOOKAHEAD_OPERATIONS), axis=1)
