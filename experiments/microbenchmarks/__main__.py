@@ -43,8 +43,10 @@ def settle(subject: str, readings: list[tuple[str, Any]]) -> dict[str, float]:
 
 
 def describe_hardware() -> dict[str, Any]:
-    import torch
-
+    try:
+        import torch
+    except ImportError:
+        sys.exit("measuring needs a GPU, PyTorch and cuda-bindings")
     gpu = torch.cuda.get_device_properties(0)
     return {
         "name": gpu.name,
@@ -67,7 +69,10 @@ def on_hardware(subject: str, folder: Path, gpu: dict[str, Any]) -> dict[str, fl
 
 def record(options: argparse.Namespace, folder: Path) -> None:
     gpu = describe_hardware()
-    readings = read_recording(options.recording)["readings"] if options.recording.exists() else {}
+    earlier = read_recording(options.recording) if options.recording.exists() else {"gpu": gpu, "readings": {}}
+    if earlier["gpu"] != gpu:
+        sys.exit(f"{options.recording} is of another GPU, {earlier['gpu']['name']}; record into a new file")
+    readings = earlier["readings"]
     for subject in options.subjects:
         readings |= on_hardware(subject, folder, gpu)
         recording = {"version": FORMAT_VERSION, "gpu": gpu, "readings": readings}
@@ -78,9 +83,9 @@ def record(options: argparse.Namespace, folder: Path) -> None:
 def read_recording(path: Path) -> dict[str, Any]:
     try:
         recording = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except ValueError as error:
         sys.exit(f"{path}: {error}")
-    if recording.get("version") != FORMAT_VERSION:
+    if not isinstance(recording, dict) or recording.get("version") != FORMAT_VERSION:
         sys.exit(f"{path} is not a recording of version {FORMAT_VERSION}")
     return recording
 
@@ -91,7 +96,10 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     recorded = read_recording(options.recording or HERE / "recorded" / f"{options.gpu}.json")["readings"]
     print(f"{'reading':<64}{'measured':>10}{'simulated':>10}{'error':>7}")
     for subject in options.subjects:
-        sim = mgsim.Simulator(gpu=options.gpu, overrides=options.override)
+        try:
+            sim = mgsim.Simulator(gpu=options.gpu, overrides=options.override)
+        except mgsim.Error as error:
+            sys.exit(str(error))
         bench = Bench(sim, folder, sim.config.gpu.num_sms, sim.config.gpu.compute_capability)
         for reading in SUBJECTS[subject](bench):
             ((name, value),) = settle(subject, [reading]).items()
@@ -99,6 +107,7 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
 
 
 def write_preset(options: argparse.Namespace, folder: Path) -> None:
+    from mgsim.errors import ConfigError
     from microbenchmarks.preset import timing_file
 
     if options.measure:
@@ -107,6 +116,8 @@ def write_preset(options: argparse.Namespace, folder: Path) -> None:
         text = timing_file(read_recording(options.recording), options.like, options.slices, options.memory_clock_mhz)
     except KeyError as error:
         sys.exit(f"{options.recording} lacks the reading {error}; record every subject")
+    except ConfigError as error:
+        sys.exit(str(error))
     options.output.write_text(text)
 
 
@@ -135,7 +146,10 @@ def main() -> None:
     command.add_argument("--memory-clock-mhz", type=float, help="as nvidia-smi shows it")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        options.run(options, Path(folder))
+        try:
+            options.run(options, Path(folder))
+        except OSError as error:
+            sys.exit(str(error))
 
 
 if __name__ == "__main__":

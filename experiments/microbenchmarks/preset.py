@@ -7,9 +7,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from hydra import compose, initialize_config_dir
+from hydra.errors import MissingConfigException
 from omegaconf import DictConfig
 
 from mgsim.config.compose import CONF_DIR
+from mgsim.errors import ConfigError
+from mgsim.sizes import WARP_SIZE
+from mgsim.timing.memory.dram import HIGHEST_STEADY_LOAD
 from microbenchmarks.calls import CALLS
 
 Setting = tuple[str, float, str]
@@ -37,7 +41,7 @@ UNITS = {
     "convert": "float_to_int",
 }
 TYPICAL_DRAM_EFFICIENCY = 0.94
-WARP_SIZE, WIDEST_TEXEL_BYTES = 32, 16
+WIDEST_TEXEL_BYTES = 16
 SAVED_IN_PROBE = 4
 """Registers that `calls.recursive.keeps_1` stores and loads."""
 
@@ -173,15 +177,18 @@ def dram(
     read, gb_s_per_mhz = readings["memory.dram.read.gb_s"], 2 * channels * base.dram.channel_bits / 8e3
     origin = "data sheet" if clock_mhz else "memory.dram.read, at a typical efficiency"
     clock_mhz = clock_mhz or round(read / TYPICAL_DRAM_EFFICIENCY / gb_s_per_mhz)
+    if read > (peak := clock_mhz * gb_s_per_mhz):
+        bus = f"{channels} channels of {base.dram.channel_bits} bits at {clock_mhz:g} MHz carry {peak:.0f}"
+        raise ConfigError(f"the GPU read {read:.0f} GB/s, but {bus}; check --memory-clock-mhz, --slices and --like")
     yield "dram.clock_mhz", clock_mhz, origin
-    yield "dram.efficiency", min(read / (clock_mhz * gb_s_per_mhz), 1), "memory.dram.read"
+    yield "dram.efficiency", read / peak, "memory.dram.read"
     beyond = readings["memory.latency.dram.lower_quartile"] - readings["memory.latency.read_before.mean"]
     ns = 1e3 * beyond / readings["launches.clock_mhz"] - base.dram.t_rcd_ns - base.dram.t_rp_ns
     yield "dram.latency_ns", max(round(ns), 0), "memory.latency.dram"
     name = "memory.dram.read.random_4_bytes"
     yield "dram.t_rrd_ns", channels / readings[f"{name}.per_ns"], name
     idle, loaded = (readings[f"memory.dram.{count}_half_kb_in_flight.ns"] for count in (1, 16))
-    load = min(sms * 16 * 512 / loaded / read, 0.85)
+    load = min(sms * 16 * 512 / loaded / read, HIGHEST_STEADY_LOAD)
     yield "dram.queueing_ns", max(round((loaded - idle) * (1 - load) / load), 0), "memory.dram.16_half_kb_in_flight"
     lost_ns = base.line_bytes * channels * (1 / readings["memory.dram.copy.gb_s"] - 1 / read)
     yield "dram.turnaround_ns", max(2 * base.dram.write_batch * lost_ns, 0), "memory.dram.copy"
@@ -201,7 +208,12 @@ def as_yaml(settings: list[Setting]) -> Iterator[str]:
 def timing_file(recording: dict[str, Any], base_name: str, slices: int | None, memory_clock_mhz: float | None) -> str:
     """What cannot be measured is as in the base: by default the size of a slice, and one DRAM channel for each."""
     with initialize_config_dir(str(CONF_DIR), version_base=None):
-        base = compose(f"gpu/timing/{base_name}").gpu.timing
+        try:
+            base = compose(f"gpu/timing/{base_name}").gpu.timing
+        except MissingConfigException:
+            raise ConfigError(f"--like: there is no {base_name}.yaml in {CONF_DIR / 'gpu' / 'timing'}") from None
+    if slices is not None and (slices < 1 or slices % base.l2.partitions):
+        raise ConfigError(f"--slices must be a positive multiple of the L2's {base.l2.partitions} partitions")
     readings, l2_bytes = recording["readings"], recording["gpu"]["l2_bytes"]
     slices = slices or base.l2.partitions * max(
         round(l2_bytes / base.l2.size_bytes * base.l2.slices / base.l2.partitions), 1
