@@ -111,3 +111,18 @@ def test_many_empty_blocks_are_limited_by_their_launch():
     launch = sim.devices[0].stream().launch(kernel.kernel("k"), 20000, 32)
     sim.synchronize()
     assert launch.statistics["limiting_resource"] == "block_launch"
+
+
+def test_a_chain_that_queues_for_its_pipe_stalls_on_the_pipe(bench):
+    chain = Loop("popc.b32 %sum, %sum;" * 32)
+    assert stalls(bench.launch(chain, 8, 4, 1024).statistics)["math_pipe_throttle"] > 85
+    assert stalls(bench.launch(chain, 8, 1, 32).statistics)["math_pipe_throttle"] < 1
+
+
+def test_constants_that_differ_by_lane_are_limited_by_their_cache(bench):
+    loop = Loop(
+        "ld.const.u32 %r0, [%r1]; add.u32 %sum, %sum, %r0; add.u32 %r1, %r1, %zero;",
+        "mov.u32 %r1, table; mad.lo.u32 %r1, %lane, 4, %r1;",
+        declarations=".const .u32 table[32];",
+    )
+    assert bench.launch(loop, 16, 2, 1024).statistics["limiting_resource"] == "constant"

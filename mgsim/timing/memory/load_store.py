@@ -133,6 +133,7 @@ def _constant(unit: LoadStoreUnit, request: Request, access: Access, now: int, g
         turns += 1
     unit.constant_free = start + turns * timing.constant_interval
     request.traffic.constant_requests += 1
+    request.traffic.constant_cycles += turns * timing.constant_interval
     request.traffic.constant_misses += done > start + timing.constants.first_level_cycles
     return done + (turns - 1) * timing.constant_replay
 

@@ -43,6 +43,7 @@ class Traffic(Struct):
     dram_row_hits: i64
     link_read_bytes: i64
     link_write_bytes: i64
+    constant_cycles: f64
     texture_cycles: f64
     port_cycles: f64
     slice_cycles: Array[f64]

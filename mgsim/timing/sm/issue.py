@@ -82,6 +82,8 @@ def _time(model: Model, core: Core, scheduler: Scheduler, seat: Seat, op: TimedO
         start = _take_pipe(scheduler, op.pipe, ticks, cost.interval)
         result, due = start + cost.latency, start + cost.hold
         due = due & ~STALL_MASK | Stall.MATH_PIPE_THROTTLE if start > ticks else due
+        # A wait has one cause, so that for the result is the pipe's if most of it is spent in the pipe's queue.
+        result = result & ~STALL_MASK | Stall.MATH_PIPE_THROTTLE if start - ticks > cost.latency else result
     else:
         result, due = _time_specially(model, core, scheduler, seat, op, now)
     _mark_written(seat, op, result)

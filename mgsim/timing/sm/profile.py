@@ -118,6 +118,7 @@ class Profile:
         instructions, active = round(slots.sum()), max(launch.sm_cycles, 0)
         throughputs = self._throughputs(cycles, instructions)
         threads = self._ops["threads"] @ self._costs.ops["cost"]["issue"] / TICKS
+        held = launch.warp_cycles * (1 + launch.stretch)
         branches = int(self._ops["issued"][self._costs.is_branch].sum())
         return {
             "machine_instructions": instructions,
@@ -125,7 +126,7 @@ class Profile:
             "ipc": ratio(instructions, active),
             "ipc_elapsed": ratio(instructions, cycles * gpu.num_sms),
             "theoretical_occupancy_pct": percent(self._occupancy.warps_per_sm, gpu.limits.warps_per_sm),
-            "achieved_occupancy_pct": percent(launch.warp_cycles, active * gpu.limits.warps_per_sm),
+            "achieved_occupancy_pct": percent(held, active * gpu.limits.warps_per_sm),
             "active_threads_per_warp": ratio(threads, instructions),
             "branches": branches,
             "divergent_branches": launch.divergent_branches,
@@ -151,6 +152,7 @@ class Profile:
             "issue": percent(instructions, slots),
             **{pipe: percent(busy[index], slots) for index, pipe in enumerate(PIPES) if pipe not in ("none", "lsu")},
             "l1": percent(wavefronts * gpu.timing.load_store.wavefront_cycles, sm_cycles),
+            "constant": percent(traffic.constant_cycles, sm_cycles),
             "texture": percent(traffic.texture_cycles, sm_cycles),
             "crossbar": percent(max(traffic.port_cycles, returning), sm_cycles),
             "l2": percent(self._slice_cycles.mean(), cycles),
