@@ -1,0 +1,41 @@
+"""What a release let users write or store keeps working. Files in this folder are added to, and never changed."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from released import interface
+
+from mgsim.cli import main
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "stored"))
+    return json.loads(Path("run/summary.json").read_text())
+
+
+def columns(path):
+    return set(next(csv.reader(Path(path).read_text().splitlines())))
+
+
+def test_no_released_name_argument_or_key_has_gone():
+    assert sorted(interface.released() - interface.current()) == []
+
+
+def test_a_stored_scenario_replays_and_reports_all_that_it_did(stored):
+    assert main(["run", "scenario_file=saved.yaml", "hydra.run.dir=again"]) == 0
+    summary = json.loads(Path("again/summary.json").read_text())
+    assert summary["expectations"] == {"passed": 3, "failed": 0}
+    assert stored.keys() <= summary.keys()
+    for table in ("operations.csv", "kernels.csv"):
+        assert columns(f"run/{table}") <= columns(f"again/{table}")
+
+
+def test_stored_results_can_be_reported_on(stored):
+    assert main(["report", "run"]) == 0
+    (row,) = csv.DictReader(Path("run/results.csv").read_text().splitlines())
+    assert float(row["makespan_ns"]) == stored["makespan_ns"]
+    assert "twice" in Path("run/report.html").read_text()
