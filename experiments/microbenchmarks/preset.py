@@ -227,7 +227,7 @@ def timing_file(recording: dict[str, Any], base_name: str, slices: int | None, m
         *l2(readings, base, slices),
         ("l2.size_bytes", l2_bytes // row_of_sets * row_of_sets, "the driver"),
         ("l2.slices", slices, "one for each DRAM channel"),
-        ("dram.channels", slices, "the memory bus's width"),
+        ("dram.channels", slices, "--slices, or else from the L2's size"),
         *dram(readings, base, recording["gpu"]["num_sms"], slices, memory_clock_mhz),
     ]
     header = [

@@ -68,7 +68,7 @@ def test_a_runs_timeline_zooms_and_explains_a_wait(pipeline, written, opened):
     _, end = plotted(page, "#timeline", "layout.xaxis.range")
     drag(page, 0.25, 0.5)
     assert plotted(page, "#timeline", "layout.xaxis.range") == pytest.approx([end / 4, end / 2], rel=0.02)
-    page.locator("#timeline .nsewdrag").dblclick(force=True, position={"x": 5, "y": 5})
+    page.locator("#timeline .modebar-btn[data-title='Reset axes']").click(force=True)
     page.wait_for_function(f"() => document.getElementById('timeline').layout.xaxis.range[1] == {end}")
 
     page.click("#critical-path a:text('download')")

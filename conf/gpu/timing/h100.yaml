@@ -130,7 +130,7 @@ l2:
   size_bytes: 52428800  # the driver
   slices: 80  # one for each DRAM channel
 dram:
-  channels: 80  # the memory bus's width
+  channels: 80  # --slices, or else from the L2's size
   clock_mhz: 2619.0  # data sheet
   efficiency: 0.959  # memory.dram.read
   latency_ns: 118  # memory.latency.dram

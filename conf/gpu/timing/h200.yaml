@@ -130,7 +130,7 @@ l2:
   size_bytes: 62914560  # the driver
   slices: 96  # one for each DRAM channel
 dram:
-  channels: 96  # the memory bus's width
+  channels: 96  # --slices, or else from the L2's size
   clock_mhz: 3201.0  # data sheet
   efficiency: 0.961  # memory.dram.read
   latency_ns: 101  # memory.latency.dram
