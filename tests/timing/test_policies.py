@@ -8,7 +8,7 @@ from microbenchmarks.patterns import Pattern
 
 import mgsim
 from mgsim.errors import ConfigError
-from mgsim.timing.memory.cache_policies import Leniency, least_recently_used
+from mgsim.timing.memory.cache_policies import Leniency, Stateless, first_in_first_out, least_recently_used
 from mgsim.timing.memory.recency import LATEST
 from mgsim.timing.policies import MISS, Lookup, Warps
 from mgsim.timing.warp_schedulers import ActiveSet, LastPick, greedy_then_oldest, loose_round_robin, two_level
@@ -50,6 +50,18 @@ def test_lru_keeps_its_order_when_its_16_bits_run_out(ways):
         assert way == (order[0] if lookup.hit_way == MISS else lookup.hit_way)
         order.append(order.pop(order.index(way)))
     assert recency.max() < 1000
+
+
+def test_a_hit_saves_a_line_from_lru_but_not_from_fifo():
+    def ways_given(policy, state):
+        lookup = Lookup(ways=2, recency=np.zeros(16, np.uint16))
+        given = []
+        for lookup.hit_way in (MISS, MISS, 0, MISS):
+            given.append(policy.decide(state, lookup))
+        return given
+
+    assert ways_given(least_recently_used, Leniency()) == [0, 1, 0, 1]
+    assert ways_given(first_in_first_out, Stateless()) == [0, 1, 0, 0]
 
 
 @pytest.mark.parametrize("ways", [1, 4, 32])
