@@ -28,10 +28,6 @@ _BY_PREFIX = {
 }  # fmt: skip
 
 
-def is_debug_build(module: ptx.Module) -> bool:
-    return "debug" in module.target_options
-
-
 def pad_exits(routine: Routine) -> None:
     """A warp leaves as its exit issues, so the time of what comes before needs an operation of its own."""
     for block in routine.blocks:

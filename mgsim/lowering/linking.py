@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mgsim.isa.operations import Operation
-from mgsim.lowering.debugging import is_debug_build, machine_instructions
+from mgsim.lowering.debugging import machine_instructions
 from mgsim.lowering.layout import SharedLayout
 from mgsim.lowering.packing import RegisterFile, pack_registers
 from mgsim.lowering.polling import find_polling_loops
@@ -51,7 +51,7 @@ def link(
 ) -> Program:
     """The kernel comes first."""
     operations: list[Operation] = []
-    spans, positions, joins = [], {}, dict[int, int]()
+    spans, positions = [], {}
     ends: dict[BasicBlock, int] = {}
     for block in (block for routine in routines for block in routine.blocks):
         positions[block.label] = len(operations)
@@ -62,9 +62,8 @@ def link(
         operations += block.operations
         ends[block] = len(operations) - 1
     spans += [Span(position, [*op.counts_for]) for position, op in enumerate(operations) if op.counts_for]
-    for routine in routines:
-        joins |= {ends[block]: positions[join.label] for block, join in find_joins(routine).items()}
-    polling = frozenset(ends[block] for block in find_polling_loops(routines))
+    joining = {block: join for routine in routines for block, join in find_joins(routine).items()}
+    polling = frozenset(ends[block] for block in find_polling_loops(routines, joining))
     pointed_to = {f for block, end in ends.items() for f in block.callees if operations[end].reads()}
     return Program(
         module=module,
@@ -72,7 +71,7 @@ def link(
         operations=operations,
         spans=spans,
         positions=positions,
-        joins=joins,
+        joins={ends[block]: positions[join.label] for block, join in joining.items()},
         polling_branches=polling,
         recursive_calls=frozenset(end for block, end in ends.items() if block.is_reentered),
         indirect_returns=frozenset(ends[routine.blocks[-1]] for routine in routines if routine.function in pointed_to),
@@ -80,5 +79,5 @@ def link(
         shared=shared,
         stack_bytes=stack_bytes,
         stack_is_unbounded=stack_is_unbounded,
-        debug_instructions=[n for routine in routines if is_debug_build(module) for n in machine_instructions(routine)],
+        debug_instructions=[n for routine in routines if module.is_debug_build for n in machine_instructions(routine)],
     )

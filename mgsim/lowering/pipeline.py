@@ -11,7 +11,7 @@ from mgsim.errors import UnsupportedError
 from mgsim.lowering.absorbing import absorb
 from mgsim.lowering.addressing import fold_offsets, merge_shared_loads
 from mgsim.lowering.building import build_routine
-from mgsim.lowering.debugging import is_debug_build, pad_exits
+from mgsim.lowering.debugging import pad_exits
 from mgsim.lowering.folding import fold_launch_constants, propagate_copies, remove_unread
 from mgsim.lowering.fusing import fuse_multiply_add
 from mgsim.lowering.layout import lay_out_shared
@@ -49,12 +49,11 @@ def lower(
     """With `in_order`, accesses stay where they were written."""
     _refuse_old_models(module, kernel)
     routines, calls = _build_reachable(module, kernel)
-    is_debug = is_debug_build(module)
     for routine in routines.values():
-        for run_pass in DEBUG_PASSES if is_debug else SIMPLIFYING_PASSES:
+        for run_pass in DEBUG_PASSES if module.is_debug_build else SIMPLIFYING_PASSES:
             run_pass(routine)
     shared = lay_out_shared(routines.values(), shared_start)
-    for routine in () if is_debug else routines.values():
+    for routine in () if module.is_debug_build else routines.values():
         if not in_order:
             merge_shared_loads(routine, shared.addresses)
         absorb(routine)

@@ -8,17 +8,16 @@ import networkx as nx
 
 from mgsim.isa.operations import Operation
 from mgsim.isa.registry import Effect
-from mgsim.lowering.reconvergence import find_joins
 from mgsim.lowering.routine import BasicBlock, Routine
 from mgsim.ptx.program import Function, Register
 
 
-def find_polling_loops(routines: Collection[Routine]) -> Iterator[BasicBlock]:
+def find_polling_loops(routines: Collection[Routine], joins: dict[BasicBlock, BasicBlock]) -> Iterator[BasicBlock]:
     """The blocks that branch back in a loop whose end depends on a poll."""
     polling = _polling_blocks(routines)
     for routine in routines:
         if not polling.isdisjoint(routine.blocks):
-            yield from _loops_of(routine, polling)
+            yield from _loops_of(routine, polling, joins)
 
 
 def _is_poll(operation: Operation) -> bool:
@@ -41,8 +40,8 @@ def _polling_blocks(routines: Collection[Routine]) -> set[BasicBlock]:
     return polling
 
 
-def _loops_of(routine: Routine, polling: set[BasicBlock]) -> Iterator[BasicBlock]:
-    blocks, operations, joins = routine.blocks, list(routine.operations()), find_joins(routine)
+def _loops_of(routine: Routine, polling: set[BasicBlock], joins: dict[BasicBlock, BasicBlock]) -> Iterator[BasicBlock]:
+    blocks, operations = routine.blocks, list(routine.operations())
     flow: nx.DiGraph = nx.DiGraph()
     flow.add_edges_from(
         (blocks[index], blocks[to]) for index, following in enumerate(routine.successors()) for to in following

@@ -56,7 +56,7 @@ class Excerpt:
                 piece = _OLD_TEXTURE.sub(".global .texref", piece)
             pieces += "\n" * module.text.count("\n", position, start) or " ", piece
             position = end
-        if "debug" in module.target_options:  # such a build takes more registers, and ptxas wants some section for it
+        if module.is_debug_build:  # such a build takes more registers, and ptxas wants some section for it
             pieces.append(" .section .debug_info { .b8 0 }")
         return _OLD_HINT.sub("", _LINE_INFORMATION.sub("", "".join(pieces))) + "\n"
 

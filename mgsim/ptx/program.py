@@ -274,6 +274,10 @@ class Module:
     def _lines(self) -> list[str]:
         return self.text.split("\n")
 
+    @property
+    def is_debug_build(self) -> bool:
+        return "debug" in self.target_options
+
     @cached_property
     def static_variables(self) -> list[Variable]:
         """Those in `global` or `const` that have storage, functions' own included. Few bodies are parsed for that."""

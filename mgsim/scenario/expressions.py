@@ -16,12 +16,11 @@ from mgsim.errors import LimitError, ScenarioError
 from mgsim.scenario import limits
 from mgsim.scenario.functions import FUNCTIONS
 from mgsim.scenario.mistakes import unknown
-from mgsim.scenario.scope import Scope
+from mgsim.scenario.scope import CONSTANTS, Scope
 from mgsim.scenario.values import NUMERIC, Value, check_broadcast, check_size, describe, integer, truth
 
 Evaluate = Callable[[Scope], Any]
 
-_CONSTANTS = {"true": True, "TRUE": True, "false": False, "FALSE": False, "inf": np.inf, "nan": np.nan, "pi": np.pi}
 _BINARY: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -117,7 +116,7 @@ def _compile(node: ast.expr, depth: int) -> Evaluate:
             _bounded(constant)
             return lambda scope: constant
         case ast.Name(id=name):
-            return (lambda scope: _CONSTANTS[name]) if name in _CONSTANTS else lambda scope: scope.look_up(name)
+            return (lambda scope: CONSTANTS[name]) if name in CONSTANTS else lambda scope: scope.look_up(name)
         case ast.Tuple(elts=elements) | ast.List(elts=elements):
             return sequence([inner(element) for element in elements])
         case ast.BinOp(op=ast.MatMult()):

@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mgsim.errors import ScenarioError
 from mgsim.scenario.mistakes import unknown
 
+CONSTANTS = {"true": True, "TRUE": True, "false": False, "FALSE": False, "inf": np.inf, "nan": np.nan, "pi": np.pi}
 BUILT_IN = (
     *("gpu", "num_gpus", "num_sms", "all", "device", "default_stream", "per_thread_stream", "makespan_ns"),
-    *("true", "TRUE", "false", "FALSE", "inf", "nan", "pi"),
+    *CONSTANTS,
 )
 
 

@@ -60,8 +60,10 @@ class Simulator:
         if not isinstance(config, DictConfig | MachineConfig):
             raise ConfigError(f"from_config takes a DictConfig or a MachineConfig, not a {type(config).__name__}")
         simulator = cls.__new__(cls)
-        machine = copy.deepcopy(config) if isinstance(config, MachineConfig) else machine_from(config)
-        check(machine)
+        if isinstance(config, MachineConfig):
+            check(machine := copy.deepcopy(config))
+        else:
+            machine = machine_from(config)
         simulator._start(machine, None if output_dir is None else Path(output_dir))
         return simulator
 

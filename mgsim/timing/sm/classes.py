@@ -10,9 +10,10 @@ import numpy as np
 from mgsim.config.timing import TimingConfig
 from mgsim.errors import ConfigError
 from mgsim.isa.costs import Work
-from mgsim.isa.operations import Constant, Operation
+from mgsim.isa.operations import Operation
 from mgsim.isa.registry import Effect
 from mgsim.lowering.linking import Program
+from mgsim.lowering.routine import literal_of
 from mgsim.timing.memory import request
 from mgsim.timing.sm.state import (
     MOST_GROUPS,
@@ -111,9 +112,8 @@ def flags_of(operation: Operation, is_read: bool) -> int:
         return min(_operand_wavefronts(operation), np.iinfo(np.uint8).max)
     flags, words = _request_flags(operation.form.opcode), operation.form.opcode.split(".")
     if words[0] in ("atom", "red"):
-        operand = operation.sources[-1]
         flags |= request.RETURNS_VALUE if is_read else 0
-        is_count = "add" in words and type(operand) is Constant and operand.value == 1 and operand.base is None
+        is_count = "add" in words and literal_of(operation.sources[-1]) == 1
         flags |= request.COUNTS_LANES if is_count and not is_read else 0
     return flags
 

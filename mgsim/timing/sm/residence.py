@@ -43,9 +43,9 @@ def operands_due(model: Model, seat: Seat, op: TimedOp) -> int:
 
 
 @inlined
-def _set_ready(model: Model, scheduler: Scheduler, position: int, cycle: int) -> None:
-    scheduler.ready_at[position] = cycle
-    scheduler.ready_in[position] = min(max(cycle - model.quantum_start, 0), LATER)
+def within_quantum(cycle: int, start: int) -> int:
+    """As `ready_in` holds it."""
+    return min(max(cycle - start, 0), LATER)
 
 
 @inlined
@@ -63,7 +63,7 @@ def await_turn(model: Model, core: Core, scheduler: Scheduler, position: int, du
     cycle, cause = due >> TICK_SHIFT, due & STALL_MASK
     seat.launch.stalls[cause] += cycle - seat.issued_at - 1
     scheduler.warps.awaiting_memory |= (cause == Stall.LONG_SCOREBOARD) << position
-    _set_ready(model, scheduler, position, cycle)
+    scheduler.ready_at[position], scheduler.ready_in[position] = cycle, within_quantum(cycle, model.quantum_start)
     scheduler.next_ready = min(scheduler.next_ready, cycle)
 
 

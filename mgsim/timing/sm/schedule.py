@@ -6,7 +6,7 @@ from mgsim.native import GROUP, Entry, at_most_bits, call, compiled, inlined, lo
 from mgsim.timing.policies import MOST_REFUSED_CYCLES, MOST_WARPS_PER_SCHEDULER
 from mgsim.timing.sm.issue import issue
 from mgsim.timing.sm.prefetching import hand_over, prefetch_some
-from mgsim.timing.sm.residence import forget_evicted, resume_served, seat_block
+from mgsim.timing.sm.residence import forget_evicted, resume_served, seat_block, within_quantum
 from mgsim.timing.sm.state import LATER, TICK_SHIFT, Core, Model, Scheduler
 from mgsim.timing.state import NEVER, Gpu, Sm
 from mgsim.timing.warp_schedulers import least_of_warps
@@ -63,7 +63,7 @@ def _begin_quantum(model: Model, core: Core, start: int) -> None:
     for index in range(model.schedulers):
         ready_at, ready_in = core.schedulers[index].ready_at, core.schedulers[index].ready_in
         for position in range(model.seats):
-            ready_in[position] = min(max(ready_at[position] - start, 0), LATER)
+            ready_in[position] = within_quantum(ready_at[position], start)
 
 
 @compiled
